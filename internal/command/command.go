@@ -1,0 +1,166 @@
+// Package command holds the facts about Redis commands. Where a command may
+// travel and what it does to a mapped key come from this package's own table;
+// arity and key positions come from the server's COMMAND reply.
+//
+// A Table and its Infos are immutable. A Call borrows its caller's buffer.
+package command
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/tidwall/redcon"
+)
+
+// Kind says what a command needs of the connection that carries it.
+type Kind uint8
+
+// The kinds.
+const (
+	Alone    Kind = iota // admin or unknown: a connection to itself while it runs
+	Shared               // stateless and prompt: any lane
+	Script               // stateless, but may run long: a lane for scripts
+	Blocking             // waits for another client
+	Pinning              // changes or reveals the connection for good
+	Tunnel               // what follows it is not one reply for each command
+	Tracking
+	Monitor
+	Subscribe // also the unsubscribing commands
+	Auth
+	Hello
+	Select
+	Label // CLIENT SETNAME and SETINFO
+	ReplyMode
+	Reset
+	Quit
+	Multi
+	Exec
+	Discard
+	Watch
+	Unwatch
+	Wait
+	Pause
+	Unpause
+	Unannounced // changes what reads give, with no invalidation: SWAPDB, ACL edits
+	Local       // the proxy's own RT commands
+)
+
+// Access says what a command does to the values of its keys.
+type Access uint8
+
+// The kinds of access.
+const (
+	Unrelated Access = iota // neither reads nor writes a value
+	Peek                    // asks about the cache, and must not load
+	Read                    // reads values, with no side effect
+	Fetch                   // needs values loaded, and leaves them alone, but is no plain read
+	Expire                  // sets a TTL
+	Replace                 // writes or deletes whole values
+	Swap                    // reads a value, then replaces or moves it
+	Modify                  // writes part of a value; for each key, its KeyUse says how
+	Push                    // adds to the end of a list
+	Arbitrary               // may do anything to its keys
+)
+
+// Trait is a further fact about a command.
+type Trait uint16
+
+// The traits.
+const (
+	Relative  Trait = 1 << iota // doing it twice differs from doing it once
+	Random                      // its reply may differ while the value does not
+	Vague                       // its reply to a missing key need not be blank
+	NamesKeys                   // its reply holds key names
+	AnyType                     // accepts a key of any type
+	OneField                    // the third argument is a hash field
+	Fields                      // all arguments from the third are hash fields
+	Pairs                       // fields and values follow the key
+	PerKey                      // its reply is put together from one answer for each key
+)
+
+// Info describes a command or subcommand.
+type Info struct {
+	// Name is in lower case, as "get" or "client|id"; "unknown" for the rest.
+	Name   string
+	Kind   Kind
+	Access Access
+	// Index is below Table.Len, and is this command's alone.
+	Index int
+
+	traits      Trait
+	arity       int
+	keySpecs    []keySpec
+	subcommands map[string]*Info
+}
+
+// Has reports whether the command has any of the traits.
+func (i *Info) Has(traits Trait) bool { return i.traits&traits != 0 }
+
+// Writes reports whether the command may change a key.
+func (i *Info) Writes() bool { return i.Access >= Expire }
+
+// Call is one command with its arguments. Args are slices of Raw.
+type Call struct {
+	*Info
+	Args [][]byte
+	Raw  []byte
+}
+
+// Parse makes the Call for raw, which must be one whole, canonical array.
+// It reuses the storage of args.
+func (t *Table) Parse(raw []byte, args [][]byte) Call {
+	_, args, _, _, _ = redcon.ReadNextCommand(raw, args)
+	return Call{Info: t.Lookup(args), Args: args, Raw: raw}
+}
+
+// Clone gives a Call that owns its bytes.
+func (c *Call) Clone() *Call {
+	raw := bytes.Clone(c.Raw)
+	_, args, _, _, _ := redcon.ReadNextCommand(raw, make([][]byte, 0, len(c.Args)))
+	return &Call{Info: c.Info, Args: args, Raw: raw}
+}
+
+// WellFormed reports whether the number of arguments is one that Redis accepts.
+func (c *Call) WellFormed() bool {
+	return c.arity == len(c.Args) || c.arity <= 0 && len(c.Args) >= -c.arity
+}
+
+// Is reports whether argument i is word, in any letter case.
+func (c *Call) Is(i int, word string) bool {
+	return i < len(c.Args) && len(c.Args[i]) == len(word) && bytes.EqualFold(c.Args[i], []byte(word))
+}
+
+// Mentions reports whether any argument from the given one on is word.
+func (c *Call) Mentions(from int, word string) bool {
+	for i := from; i < len(c.Args); i++ {
+		if c.Is(i, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// Blocks reports whether the call may wait for another client.
+func (c *Call) Blocks() bool {
+	if c.Name == "xread" || c.Name == "xreadgroup" {
+		return c.Mentions(1, "block")
+	}
+	return c.Kind == Blocking || c.Kind == Wait
+}
+
+// HashFields gives the hash fields that the call is about; nil for all of them.
+func (c *Call) HashFields() [][]byte {
+	switch {
+	case c.Has(OneField):
+		return c.Args[2:3]
+	case c.Has(Fields):
+		return c.Args[2:]
+	case c.Has(Pairs):
+		var fields [][]byte
+		for pair := range slices.Chunk(c.Args[2:], 2) {
+			fields = append(fields, pair[0])
+		}
+		return fields
+	}
+	return nil
+}

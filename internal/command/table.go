@@ -1,0 +1,120 @@
+package command
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Table finds the Info for a command.
+type Table struct {
+	commands map[string]*Info
+	unknown  *Info
+	size     int
+}
+
+// NewTable joins our facts with the server's: described is the RESP2 reply to
+// COMMAND, decoded into slices, strings and int64s. With none, no command has keys.
+func NewTable(described []any) (*Table, error) {
+	t := &Table{commands: map[string]*Info{}, unknown: &Info{Name: "unknown"}, size: 1}
+	for _, subcommands := range []bool{false, true} {
+		for _, fact := range facts() {
+			for name := range strings.FieldsSeq(fact.names) {
+				if strings.Contains(name, "|") == subcommands {
+					info, _ := t.add(name)
+					info.Kind, info.Access, info.traits = fact.kind, fact.access, fact.traits
+				}
+			}
+		}
+	}
+	return t, t.learn(described)
+}
+
+// Len is the number of Infos.
+func (t *Table) Len() int { return t.size }
+
+// Lookup gives the Info for a command's arguments; never nil.
+func (t *Table) Lookup(args [][]byte) *Info {
+	info := find(t.commands, args[0])
+	if info == nil {
+		return t.unknown
+	}
+	if info.subcommands != nil && len(args) > 1 {
+		if sub := find(info.subcommands, args[1]); sub != nil {
+			return sub
+		}
+	}
+	return info
+}
+
+func find(infos map[string]*Info, name []byte) *Info {
+	var lower [48]byte
+	if len(name) > len(lower) {
+		return nil
+	}
+	for i, char := range name {
+		if 'A' <= char && char <= 'Z' {
+			char += 'a' - 'A'
+		}
+		lower[i] = char
+	}
+	return infos[string(lower[:len(name)])]
+}
+
+func (t *Table) add(name string) (info *Info, isNew bool) {
+	infos, short, fresh := t.commands, name, Info{}
+	if parentName, sub, isSub := strings.Cut(name, "|"); isSub {
+		parent, _ := t.add(parentName)
+		if parent.subcommands == nil {
+			parent.subcommands = map[string]*Info{}
+		}
+		infos, short, fresh = parent.subcommands, sub, Info{Kind: parent.Kind, Access: parent.Access}
+	}
+	if info = infos[short]; info != nil {
+		return info, false
+	}
+	fresh.Name, fresh.Index = name, t.size
+	t.size++
+	infos[short] = &fresh
+	return &fresh, true
+}
+
+// Positions in one command's description.
+const (
+	describedName        = 0
+	describedArity       = 1
+	describedFlags       = 2
+	describedKeySpecs    = 8
+	describedSubcommands = 9
+)
+
+func (t *Table) learn(described []any) error {
+	for _, item := range described {
+		parts := as[[]any](item)
+		if len(parts) <= describedSubcommands {
+			return errors.New("COMMAND gives no key specifications: Redis 7.0 or later is needed")
+		}
+		info, isNew := t.add(strings.ToLower(as[string](parts[describedName])))
+		info.arity = int(as[int64](parts[describedArity]))
+		for _, spec := range as[[]any](parts[describedKeySpecs]) {
+			info.keySpecs = append(info.keySpecs, parseKeySpec(spec))
+		}
+		if flags := as[[]any](parts[describedFlags]); isNew && info.Kind == Alone {
+			if slices.Contains(flags, "write") {
+				info.Access = Replace
+			}
+			if slices.Contains(flags, "blocking") {
+				info.Kind = Blocking
+			}
+		}
+		if err := t.learn(as[[]any](parts[describedSubcommands])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func as[T any](value any) T {
+	typed, _ := value.(T)
+	return typed
+}
