@@ -10,11 +10,21 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
+
+// deposedGrace is how long a deposed master may take to answer what it was
+// already sent. One that has handed over its slots does; a hung one never will.
+const deposedGrace = 500 * time.Millisecond
 
 // Options say where Redis is and how the proxy identifies itself to it.
 type Options struct {
@@ -27,48 +37,188 @@ type Options struct {
 
 // Topology is the set of Redis masters and the placement of keys on them.
 type Topology struct {
-	target *target
-	layout atomic.Pointer[layout]
+	target  *target
+	ring    *ring
+	cluster *cluster
+	layout  atomic.Pointer[layout]
+	// discoveryErr is why the last search for the masters failed.
+	discoveryErr atomic.Pointer[error]
+	refresh      chan struct{}
+
+	stop       context.CancelFunc
+	stopped    <-chan struct{}
+	background sync.WaitGroup
+
+	mu    sync.Mutex
+	known map[string]*Node
 }
 
 // layout is one immutable view of the masters.
 type layout struct {
 	nodes []*Node
+	// owners holds, on a cluster, each slot's index in nodes.
+	owners *[slotCount]uint16
 }
 
-// Open succeeds while Redis is down: only a wrong URL is an error.
-func Open(_ context.Context, options Options) (*Topology, error) {
+// Open succeeds while Redis is down: only a wrong URL is an error. ctx bounds
+// the first search for the masters, which then goes on until Close.
+func Open(ctx context.Context, options Options) (*Topology, error) {
 	target, err := parseTarget(options)
 	if err != nil {
 		return nil, fmt.Errorf("redis URL: %w", err)
 	}
-	t := &Topology{target: target}
-	t.layout.Store(&layout{nodes: []*Node{newNode(target, target.addrs[0])}})
+	t := &Topology{target: target, known: map[string]*Node{}, refresh: make(chan struct{}, 1)}
+	if target.kind == Shards {
+		if t.ring, err = newRing(len(target.addrs), target.settings); err != nil {
+			return nil, fmt.Errorf("redis URL: %w", err)
+		}
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	t.stop, t.stopped = stop, life.Done()
+	switch target.kind {
+	case Single, Shards:
+		t.adopt(target.addrs, nil)
+	case Sentinel:
+		t.standIn()
+		followSentinels(ctx, life, t)
+	case Cluster:
+		t.standIn()
+		followCluster(ctx, life, t)
+	}
 	return t, nil
 }
 
-// Close closes the clients of every node.
+// standIn installs a node that fails with the reason why no master is known,
+// so that work on every node fails rather than succeeds on none.
+func (t *Topology) standIn() {
+	node := t.node(strings.Join(t.target.addrs, ",") + "/" + t.target.master)
+	node.unknown = func() error { return fmt.Errorf("no master is known: %w", *t.discoveryErr.Load()) }
+	t.discoveryFailed(errors.New("no answer yet"))
+	t.layout.Store(&layout{nodes: []*Node{node}})
+}
+
+func (t *Topology) discoveryFailed(err error) { t.discoveryErr.Store(&err) }
+
+// node returns the one Node of an address.
+func (t *Topology) node(addr string) *Node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.known[addr] == nil {
+		t.known[addr] = newNode(t.target.access, addr)
+	}
+	return t.known[addr]
+}
+
+// adopt makes addrs the masters. Calls must not overlap.
+func (t *Topology) adopt(addrs []string, owners *[slotCount]uint16) {
+	next := &layout{owners: owners}
+	for i, addr := range addrs {
+		node := t.node(addr)
+		if owners != nil {
+			node.homeSlot.Store(int32(slices.Index(owners[:], uint16(i))))
+		}
+		next.nodes = append(next.nodes, node)
+	}
+	old := t.layout.Load()
+	if old == nil {
+		t.layout.Store(next)
+		return
+	}
+	sameNodes := slices.Equal(old.nodes, next.nodes)
+	if sameNodes && (owners == nil || *old.owners == *owners) {
+		return
+	}
+	t.layout.Store(next)
+	if !sameNodes {
+		slog.Info("redis masters found", "topology", t.target.kind, "masters", strings.Join(addrs, ","))
+	}
+	for _, node := range old.nodes {
+		if !slices.Contains(next.nodes, node) {
+			t.depose(node)
+		}
+	}
+}
+
+func (t *Topology) depose(node *Node) {
+	t.mu.Lock()
+	delete(t.known, node.addr)
+	t.mu.Unlock()
+	node.deposed.Store(true)
+	t.background.Go(func() {
+		select {
+		case <-time.After(deposedGrace):
+		case <-t.stopped:
+		}
+		node.close()
+	})
+}
+
+// Close ends the search for masters and closes the clients of every node.
 func (t *Topology) Close() error {
-	for _, node := range t.Nodes() {
+	t.stop()
+	t.background.Wait()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, node := range t.known {
 		node.close()
 	}
 	return nil
 }
 
-// Nodes returns the current masters. A master at a new address is a new *Node.
-// The caller must not change the slice.
+// Kind says how Redis is deployed.
+func (t *Topology) Kind() Kind { return t.target.kind }
+
+// Refresh asks, without waiting, for a cluster's slot map to be read again.
+func (t *Topology) Refresh() {
+	select {
+	case t.refresh <- struct{}{}:
+	default:
+	}
+}
+
+// Nodes returns the current masters, and never none. A master at a new address
+// is a new *Node. The caller must not change the slice.
 func (t *Topology) Nodes() []*Node { return t.layout.Load().nodes }
 
 // NodeFor returns the master that holds key.
-func (t *Topology) NodeFor(_ string) *Node { return t.Nodes()[0] }
+func (t *Topology) NodeFor(key string) *Node {
+	l := t.layout.Load()
+	if len(l.nodes) == 1 {
+		return l.nodes[0]
+	}
+	return l.nodes[l.index(t.Group(key))]
+}
 
-// Group is equal for keys that may share a script or a MULTI.
-func (t *Topology) Group(_ string) int { return 0 }
+// index returns the place in nodes of a group's master.
+func (l *layout) index(group int) int {
+	switch {
+	case l.owners != nil:
+		return int(l.owners[group])
+	case len(l.nodes) == 1:
+		return 0
+	default:
+		return group
+	}
+}
 
-// Client returns a client for the proxy's own commands on key. Keys of one
-// node and database get the same client, so it can be a map key for batching.
+// Group is equal for keys that may share a script or a MULTI: it is the slot on
+// a cluster, the shard's number among shards, and otherwise 0.
+func (t *Topology) Group(key string) int {
+	switch {
+	case t.cluster != nil:
+		return Slot(key)
+	case t.ring != nil:
+		return t.ring.shard(key)
+	default:
+		return 0
+	}
+}
+
+// Client returns a client for the proxy's own commands on key. Keys of one node
+// and database get the same client, so it can be a map key for batching. On a
+// cluster it follows MOVED, ASK and TRYAGAIN, in pipelines and transactions too.
 func (t *Topology) Client(key string, db int) redis.UniversalClient {
-	return t.NodeFor(key).Client(db)
+	return t.NodeFor(key).client(clientKey{db: db, cluster: t.cluster})
 }
 
 // Credentials are the proxy's own. They must never be lent to a client.
@@ -76,7 +226,39 @@ func (t *Topology) Credentials() (user, password string) {
 	return t.target.user, t.target.password
 }
 
-// Ping returns an error unless every master answers.
+// NodeHealth is one master's answer to a PING.
+type NodeHealth struct {
+	Addr string
+	Err  error
+}
+
+// Health pings every master at once.
+func (t *Topology) Health(ctx context.Context) []NodeHealth {
+	nodes := t.Nodes()
+	health := make([]NodeHealth, len(nodes))
+	var pings sync.WaitGroup
+	for i, node := range nodes {
+		pings.Go(func() { health[i] = NodeHealth{Addr: node.addr, Err: node.Ping(ctx)} })
+	}
+	pings.Wait()
+	return health
+}
+
+// Ping returns an error that names each master that does not answer.
 func (t *Topology) Ping(ctx context.Context) error {
-	return t.Nodes()[0].Ping(ctx)
+	var errs []error
+	for _, node := range t.Health(ctx) {
+		errs = append(errs, node.Err)
+	}
+	return errors.Join(errs...)
+}
+
+// pause waits for d, and reports false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
