@@ -123,3 +123,6 @@ func AppendCommand[T string | []byte](raw []byte, args ...T) []byte {
 func View(b []byte) string {
 	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // spares the hot path a copy
 }
+
+// Error is the error reply with the given text.
+func Error(text string) []byte { return redcon.AppendError(nil, text) }

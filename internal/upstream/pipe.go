@@ -1,0 +1,177 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"readthrough/internal/netloop"
+	"readthrough/internal/resp"
+)
+
+// Receiver is told what became of one command. Exactly one method is called,
+// on the loop, and never from inside Send.
+type Receiver interface {
+	// Reply is given Redis's reply, which is valid during the call.
+	Reply(frame []byte)
+	// Lost says that the connection ended first. The command may have run.
+	Lost()
+}
+
+// ReplyFunc is a Receiver that is given nil when the command is lost.
+type ReplyFunc func(frame []byte)
+
+// Reply implements Receiver.
+func (f ReplyFunc) Reply(frame []byte) { f(frame) }
+
+// Lost implements Receiver.
+func (f ReplyFunc) Lost() { f(nil) }
+
+// Ignore is the Receiver for a reply that nobody needs.
+type Ignore struct{}
+
+// Reply implements Receiver.
+func (Ignore) Reply([]byte) {}
+
+// Lost implements Receiver.
+func (Ignore) Lost() {}
+
+// pipeUser is what a pipe tells the thing built on it.
+type pipeUser interface {
+	// intercept may take a frame that is not the next reply.
+	intercept(frame []byte) bool
+	drained()
+	// lost comes after the receivers have been told. If refused, nothing was sent.
+	lost(refused bool)
+}
+
+// pipe is one raw connection to a node, with replies matched to commands in
+// order. It takes commands while it is still connecting.
+type pipe struct {
+	loop    *netloop.Loop
+	node    *Node
+	conn    *netloop.Conn
+	user    pipeUser
+	framer  resp.Framer
+	waiting queue[Receiver]
+	// raw, once set, takes all input unframed.
+	raw func([]byte)
+	// active is when Redis last answered, or was asked after a silence.
+	active time.Duration
+	closed bool
+}
+
+func (l *Lanes) dial(node *Node, id Identity, user pipeUser) *pipe {
+	p := &pipe{loop: l.loop, node: node, user: user, active: l.loop.Now()}
+	p.conn = l.loop.NewConn(p)
+	go func() {
+		socket, err := connect(context.Background(), node, id)
+		l.loop.Post(netloop.Func(func() { p.connected(socket, err) }))
+	}()
+	return p
+}
+
+func (p *pipe) connected(socket net.Conn, err error) {
+	var refusal refusalError
+	switch {
+	case err == nil:
+		p.conn.Attach(socket, nil)
+	case errors.As(err, &refusal) && resp.HasCode(refusal, "BUSY"):
+		// Redis would have said the same to each command.
+		p.end(refusal)
+	default:
+		p.end(nil)
+	}
+}
+
+func (p *pipe) send(raw []byte, to Receiver) {
+	p.expect(to)
+	p.conn.Write(raw)
+}
+
+func (p *pipe) expect(to Receiver) {
+	if p.waiting.len() == 0 {
+		p.active = p.loop.Now()
+	}
+	p.waiting.push(to)
+}
+
+// silence is how long Redis has not been heard from, or not been needed.
+func (p *pipe) silence() time.Duration { return p.loop.Now() - p.active }
+
+// Receive implements netloop.Handler.
+func (p *pipe) Receive(input []byte) (consumed int) {
+	p.active = p.loop.Now()
+	for consumed < len(input) && !p.closed {
+		if p.raw != nil {
+			p.raw(input[consumed:])
+			return len(input)
+		}
+		size, err := p.framer.Next(input[consumed:])
+		if err != nil {
+			p.end(nil)
+		}
+		if size == 0 {
+			break
+		}
+		frame := input[consumed : consumed+size]
+		consumed += size
+		if !p.user.intercept(frame) {
+			p.waiting.pop().Reply(frame)
+		}
+	}
+	p.conn.Expect(p.framer.Expected())
+	return consumed
+}
+
+// Ended implements netloop.Handler.
+func (p *pipe) Ended() { p.end(nil) }
+
+// Drained implements netloop.Handler.
+func (p *pipe) Drained() { p.user.drained() }
+
+// end closes the pipe. Waiting commands are lost, or answered with the refusal.
+func (p *pipe) end(refusal []byte) {
+	if p.closed {
+		return
+	}
+	p.closed = true
+	p.conn.Close()
+	for p.waiting.len() > 0 {
+		if to := p.waiting.pop(); refusal != nil {
+			to.Reply(refusal)
+		} else {
+			to.Lost()
+		}
+	}
+	p.user.lost(refusal != nil)
+}
+
+// queue is a first-in, first-out ring.
+type queue[T any] struct {
+	items       []T
+	first, size int
+}
+
+func (q *queue[T]) len() int { return q.size }
+
+func (q *queue[T]) peek() T { return q.items[q.first] }
+
+func (q *queue[T]) push(item T) {
+	if q.size == len(q.items) {
+		grown := make([]T, max(8, 2*q.size))
+		copy(grown[copy(grown, q.items[q.first:]):], q.items[:q.first])
+		q.items, q.first = grown, 0
+	}
+	q.items[(q.first+q.size)&(len(q.items)-1)] = item
+	q.size++
+}
+
+func (q *queue[T]) pop() T {
+	var none T
+	item := q.items[q.first]
+	q.items[q.first] = none
+	q.first, q.size = (q.first+1)&(len(q.items)-1), q.size-1
+	return item
+}
