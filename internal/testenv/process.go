@@ -132,6 +132,9 @@ func (p *Process) Running() bool {
 	}
 }
 
+// Done is closed when the latest start has ended.
+func (p *Process) Done() <-chan struct{} { return p.exited }
+
 // Signal sends a signal, such as SIGSTOP to freeze the process and SIGCONT to thaw it.
 func (p *Process) Signal(signal syscall.Signal) error { return p.cmd.Process.Signal(signal) }
 

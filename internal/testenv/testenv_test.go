@@ -36,7 +36,7 @@ func TestFailedStartShowsTheServersOutput(t *testing.T) {
 func TestConnFramesEveryReplyType(t *testing.T) {
 	conn := testenv.NewConn(t, testenv.NewRedis(t).Socket)
 	conn.Must(t, "HELLO", "3")
-	for _, kind := range strings.Fields("string integer double bignum null array set map attrib verbatim true") {
+	for kind := range strings.FieldsSeq("string integer double bignum null array set map attrib verbatim true") {
 		require.NotContains(t, conn.Must(t, "DEBUG", "PROTOCOL", kind), "-ERR")
 		require.Equal(t, testenv.Bulk(kind), conn.Must(t, "ECHO", kind))
 	}
