@@ -11,7 +11,7 @@ import (
 // MONITOR lines. It follows the connection's state in the order of the frames.
 type stream struct {
 	channels, patterns, shardChannels int
-	monitoring, tunnelling, resp3 bool
+	monitoring, tunnelling, resp3     bool
 }
 
 // Listening reports whether the connection is subscribed or monitoring.
