@@ -10,7 +10,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # Build tags of the tests that need more than Go and the servers.
 TAGS = clients,deploy,soak
 
-.PHONY: build install dist demo test lint conformance bench servers clean
+.PHONY: build install dist demo test test-clients test-deploy lint conformance bench servers clean
 
 build:
 	$(GO_BUILD) -o bin/readthrough ./cmd/proxy
@@ -36,6 +36,14 @@ demo: servers build
 
 test: servers
 	go test $(RACE) -timeout 20m $(ARGS) ./...
+
+test-clients:
+	@scripts/need.sh redis mysql java maven node python
+	go test -tags clients -count 1 $(ARGS) ./e2e/clients
+
+test-deploy:
+	@scripts/need.sh redis mysql prometheus chromium
+	go test -tags deploy -count 1 ./deploy $(ARGS)
 
 lint:
 	go vet -tags $(TAGS) ./...
