@@ -14,9 +14,9 @@ import (
 )
 
 var defaultUnits = strings.Fields(`
-	type/string type/incr type/hash type/list type/list-2 type/list-3 type/set type/zset type/stream type/stream-cgroups
-	keyspace expire multi pubsub pubsubshard scripting functions scan sort quit tracking introspection introspection-2
-	bitops bitfield geo hyperloglog dump other pause protocol info-command slowlog lazyfree`)
+	type/string type/incr type/hash type/list type/list-3 type/set type/zset type/stream type/stream-cgroups
+	keyspace expire multi pubsub scripting functions scan sort quit tracking introspection introspection-2
+	bitops bitfield geo dump other pause protocol info-command slowlog lazyfree`)
 
 func main() {
 	log.SetFlags(0)
