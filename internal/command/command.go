@@ -67,15 +67,16 @@ type Trait uint16
 
 // The traits.
 const (
-	Relative  Trait = 1 << iota // doing it twice differs from doing it once
-	Random                      // its reply may differ while the value does not
-	Vague                       // its reply to a missing key need not be blank
-	NamesKeys                   // its reply holds key names
-	AnyType                     // accepts a key of any type
-	OneField                    // the third argument is a hash field
-	Fields                      // all arguments from the third are hash fields
-	Pairs                       // fields and values follow the key
-	PerKey                      // its reply is put together from one answer for each key
+	Relative    Trait = 1 << iota // doing it twice differs from doing it once
+	Random                        // its reply may differ while the value does not
+	Vague                         // its reply to a missing key need not be blank
+	NamesKeys                     // its reply holds key names
+	Unguardable                   // runs on a key of any type, or reaches keys that it does not name
+	WhileBusy                     // is for ending a script that runs too long
+	OneField                      // the third argument is a hash field
+	Fields                        // all arguments from the third are hash fields
+	Pairs                         // fields and values follow the key
+	PerKey                        // its reply is put together from one answer for each key
 )
 
 // Info describes a command or subcommand.

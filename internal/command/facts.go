@@ -18,8 +18,8 @@ func facts() []fact {
 			zcard zcount zlexcount zrange zrangebylex zrangebyscore zrevrange zrevrangebylex zrevrangebyscore
 			zrank zrevrank zscore geodist geosearch georadius_ro georadiusbymember_ro`},
 		{Shared, Read, OneField, "hget hexists hstrlen"},
-		{Shared, Read, Fields | Vague, "hmget"},
-		{Shared, Read, PerKey | AnyType, "mget exists"},
+		{Shared, Read, Fields, "hmget"},
+		{Shared, Read, PerKey, "mget exists"},
 		{Shared, Read, Random, "hrandfield srandmember zrandmember dump"},
 		{Shared, Read, Random | Vague, "sort_ro"},
 		{Shared, Read, Vague, `bitpos bitfield_ro lcs hscan sscan zscan smismember zmscore geopos geohash
@@ -35,11 +35,11 @@ func facts() []fact {
 			xadd xdel xtrim xack xclaim xautoclaim xgroup xsetid xreadgroup xdelex xackdel`},
 		{Alone, Replace, 0, "flushdb flushall migrate"},
 		{Shared, Swap, 0, "getset getdel"},
-		{Shared, Swap, AnyType, "rename renamenx move"},
-		{Shared, Modify, AnyType, "copy"},
+		{Shared, Swap, Unguardable, "rename renamenx move"},
+		{Shared, Modify, Unguardable, "copy sort"},
 		{Shared, Modify, 0, `setrange setbit bitop pfadd pfmerge hsetex hgetex hgetdel lset sadd srem smove
 			sdiffstore sinterstore sunionstore zadd zrem zremrangebylex zremrangebyscore
-			zdiffstore zinterstore zunionstore zrangestore geoadd geosearchstore georadius georadiusbymember sort`},
+			zdiffstore zinterstore zunionstore zrangestore geoadd geosearchstore georadius georadiusbymember`},
 		{Shared, Modify, Relative, `incr incrby incrbyfloat decr decrby append bitfield
 			lpop rpop lmpop lrem ltrim linsert lmove rpoplpush spop zincrby zpopmin zpopmax zmpop zremrangebyrank`},
 		{Shared, Modify, Pairs, "hset hmset"},
@@ -57,6 +57,7 @@ func facts() []fact {
 		{Pinning, Unrelated, 0, "client readonly readwrite asking"},
 		{Alone, Unrelated, 0, `script memory acl client|list client|kill client|getname client|unblock client|help
 			client|getredir client|trackinginfo`},
+		{Alone, Unrelated, WhileBusy, "script|kill function|kill function|stats shutdown"},
 		{Tunnel, Unrelated, 0, "sync psync replconf script|debug"},
 		{Tracking, Unrelated, 0, "client|tracking"},
 		{Monitor, Unrelated, 0, "monitor"},

@@ -33,6 +33,11 @@ func NewTable(described []any) (*Table, error) {
 // Len is the number of Infos.
 func (t *Table) Len() int { return t.size }
 
+// Supports reports whether the server has the named command.
+func (t *Table) Supports(name string) bool {
+	return t.commands[name] != nil && t.commands[name].arity != 0
+}
+
 // Lookup gives the Info for a command's arguments; never nil.
 func (t *Table) Lookup(args [][]byte) *Info {
 	info := find(t.commands, args[0])

@@ -1,0 +1,126 @@
+package hotcache
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"time"
+
+	"readthrough/internal/resp"
+	"readthrough/internal/store"
+	"readthrough/internal/upstream"
+)
+
+const (
+	// maxSilence is how long reads wait for a PING before the connection is given up.
+	maxSilence = 250 * time.Millisecond
+	// retryTime is the pause before tracking is tried again.
+	retryTime = time.Second
+
+	// hasFieldTTLs gives 1 for a hash that has field TTLs, or is too large to ask.
+	hasFieldTTLs = `local size = redis.call('HLEN', KEYS[1])
+if size == 0 or size > 1000 then return math.min(size, 1) end
+local fields = redis.call('HKEYS', KEYS[1])
+for _, left in ipairs(redis.call('HPTTL', KEYS[1], 'FIELDS', #fields, unpack(fields))) do
+  if left ~= -1 then return 1 end
+end
+return 0`
+)
+
+// key is a key that Redis tracks for us, or is about to.
+type key struct {
+	name    []byte
+	db      int
+	tracker *tracker
+	armed   bool
+	// expires is when the key or its note does, at the earliest.
+	expires  time.Duration
+	used     time.Duration
+	hits     int
+	commands map[string]struct{}
+}
+
+// tracker is the tracking connection to one node.
+type tracker struct {
+	cache *Cache
+	// conn is nil from a loss until retryAt.
+	conn    *upstream.Tracking
+	retryAt time.Duration
+
+	wanted, pinging bool
+	// asked is when the last PING was sent, and confirmed when the last answered one was.
+	asked, confirmed time.Duration
+}
+
+func (c *Cache) trackerFor(name []byte) *tracker {
+	node := c.topology.NodeFor(resp.View(name))
+	t := c.trackers[node]
+	if t == nil || t.conn == nil && c.loop.Now() >= t.retryAt {
+		t = &tracker{cache: c}
+		t.conn = c.lanes.Track(node, t)
+		c.trackers[node] = t
+	}
+	return t
+}
+
+// arm makes Redis track the key and its note, on which a blank reply depends.
+func (c *Cache) arm(name []byte, db int, fieldTTLs bool) {
+	t, now := c.trackerFor(name), c.loop.Now()
+	if t.conn == nil || len(c.keys) >= c.largest*largestPart/overhead {
+		return
+	}
+	k := &key{name: bytes.Clone(name), db: db, tracker: t, expires: math.MaxInt64, used: now, commands: map[string]struct{}{}}
+	c.keys[resp.View(k.name)] = k
+
+	left, usable := 2, true
+	expect := func(accept func(answer int64) bool) upstream.Receiver {
+		return upstream.ReplyFunc(func(frame []byte) {
+			if frame == nil {
+				return
+			}
+			answer, ok := resp.Int(frame)
+			usable = usable && ok && accept(answer)
+			if left--; left == 0 && !usable {
+				k.expires = now + penaltyTime
+			}
+			k.armed = left == 0 && usable && c.keys[resp.View(k.name)] == k
+		})
+	}
+	limitLife := expect(func(pttl int64) bool {
+		if pttl >= 0 {
+			k.expires = min(k.expires, now+time.Duration(min(pttl-1, math.MaxInt32))*time.Millisecond)
+		}
+		return true
+	})
+	t.conn.Select(db)
+	t.conn.Send(resp.AppendCommand(nil, "PTTL", string(name)), limitLife)
+	t.conn.Send(resp.AppendCommand(nil, "PTTL", store.NoteKey(string(name))), limitLife)
+	if fieldTTLs {
+		left++
+		t.conn.Send(resp.AppendCommand(nil, "EVAL_RO", hasFieldTTLs, "1", string(name)), expect(func(has int64) bool { return has == 0 }))
+	}
+}
+
+// Changed implements upstream.Watcher.
+func (t *tracker) Changed(name []byte) { t.cache.changed(name) }
+
+// Flushed implements upstream.Watcher.
+func (t *tracker) Flushed() { t.cache.Clear() }
+
+// TrackingLost implements upstream.Watcher.
+func (t *tracker) TrackingLost() {
+	t.conn, t.retryAt = nil, t.cache.loop.Now()+retryTime
+	t.cache.Clear()
+}
+
+func (c *Cache) reviewTrackers() {
+	for node, t := range c.trackers {
+		deposed := !slices.Contains(c.topology.Nodes(), node)
+		if t.conn != nil && (deposed || t.pinging && c.loop.Now()-t.asked > maxSilence) {
+			t.conn.Close()
+		}
+		if deposed {
+			delete(c.trackers, node)
+		}
+	}
+}

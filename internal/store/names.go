@@ -1,0 +1,32 @@
+package store
+
+import (
+	"strings"
+
+	"readthrough/internal/upstream"
+)
+
+// Prefix starts the name of every key that the proxy keeps for itself.
+const Prefix = "__rt:"
+
+const (
+	notePrefix    = Prefix + "n:"
+	changedPrefix = Prefix + "c:"
+	scratchPrefix = Prefix + "s:"
+)
+
+// NoteKey names the note about key. It is in key's slot, and is kept on key's node.
+func NoteKey(key string) string { return notePrefix + upstream.SlotTag(key) + key }
+
+// ChangedKey names the mark which says that key's row has just changed.
+func ChangedKey(key string) string { return changedPrefix + upstream.SlotTag(key) + key }
+
+// Noted gives the key that a note is about.
+func Noted(name string) (key string, ok bool) {
+	tagged, ok := strings.CutPrefix(name, notePrefix)
+	if !ok {
+		return "", false
+	}
+	_, key, ok = strings.Cut(tagged, "}")
+	return key, ok
+}
