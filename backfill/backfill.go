@@ -19,6 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"readthrough/internal/source"
 	"readthrough/internal/store"
 	"readthrough/metrics"
 )
@@ -116,4 +117,29 @@ func (r *Request) answer(outcome Outcome) {
 	}
 	r.Outcome = outcome
 	r.Waiter.Loaded(r)
+}
+
+type waitGroup struct{ sync.WaitGroup }
+
+func (w *waitGroup) Loaded(*Request) { w.Done() }
+
+// Ensure submits a request for each entry and waits for their outcomes.
+// loaderFor gives the loader of an entry's plan.
+func Ensure(entries []store.Entry, loaderFor func(*source.Plan) *Loader) []Outcome {
+	var done waitGroup
+	done.Add(len(entries))
+	requests, byPlan := make([]Request, len(entries)), map[*source.Plan][]*Request{}
+	for i, entry := range entries {
+		requests[i].Entry, requests[i].Waiter = entry, &done
+		byPlan[entry.Plan] = append(byPlan[entry.Plan], &requests[i])
+	}
+	for plan, batch := range byPlan {
+		loaderFor(plan).Submit(batch)
+	}
+	done.Wait()
+	outcomes := make([]Outcome, len(entries))
+	for i := range requests {
+		outcomes[i] = requests[i].Outcome
+	}
+	return outcomes
 }
