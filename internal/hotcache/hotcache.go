@@ -15,6 +15,7 @@ package hotcache
 import (
 	"bytes"
 	"time"
+	"unique"
 
 	"github.com/maypok86/otter/v2"
 
@@ -68,6 +69,9 @@ func New(loop *netloop.Loop, lanes *upstream.Lanes, topology *upstream.Topology,
 	return c
 }
 
+// Who is an identity, in a form that is quick to compare.
+type Who = unique.Handle[upstream.Identity]
+
 // Reply is Redis's reply to one command, for one identity.
 type Reply struct {
 	// Command and Frame are raw bytes.
@@ -75,7 +79,7 @@ type Reply struct {
 	// Rule is whatever the caller passed to Keep.
 	Rule any
 
-	who   *upstream.Identity
+	who   Who
 	key   *key
 	until time.Duration
 	// other is the reply to the same command for another identity.
@@ -100,9 +104,8 @@ func (r *Reply) forget(evicted bool) {
 }
 
 // Find gives the reply kept for a raw command, if it seems current. It may be
-// used once it is Fresh, or after Await if it is still Current. Identities are
-// compared as pointers.
-func (c *Cache) Find(command []byte, who *upstream.Identity) *Reply {
+// used once it is Fresh, or after Await if it is still Current.
+func (c *Cache) Find(command []byte, who Who) *Reply {
 	if len(c.keys) == 0 {
 		return nil
 	}
@@ -152,7 +155,7 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool) Ticket {
 }
 
 // Keep stores the reply to the read that got the ticket, unless its key has changed since.
-func (c *Cache) Keep(ticket Ticket, command, frame []byte, who *upstream.Identity, rule any) {
+func (c *Cache) Keep(ticket Ticket, command, frame []byte, who Who, rule any) {
 	if !ticket.Valid() || len(command)+len(frame) > c.largest {
 		return
 	}

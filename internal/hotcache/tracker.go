@@ -18,8 +18,9 @@ const (
 	retryTime = time.Second
 
 	// hasFieldTTLs gives 1 for a hash that has field TTLs, or is too large to ask.
-	hasFieldTTLs = `local size = redis.call('HLEN', KEYS[1])
-if size == 0 or size > 1000 then return math.min(size, 1) end
+	hasFieldTTLs = `local size = redis.pcall('HLEN', KEYS[1])
+if type(size) ~= 'number' or size == 0 then return 0 end
+if size > 1000 then return 1 end
 local fields = redis.call('HKEYS', KEYS[1])
 for _, left in ipairs(redis.call('HPTTL', KEYS[1], 'FIELDS', #fields, unpack(fields))) do
   if left ~= -1 then return 1 end
