@@ -63,7 +63,7 @@ func (c *Client) Follow(ctx context.Context, server Server, from Position, sink 
 	config.SynchronousEventHandler, config.RowsEventDecodeFunc = events, events.rows
 
 	syncer := replication.NewBinlogSyncer(config)
-	stream, err := syncer.StartSync(gomysql.Position{Name: from.File, Pos: uint32(from.Offset)}) //nolint:gosec // the protocol's limit
+	stream, err := syncer.StartSync(gomysql.Position{Name: from.File, Pos: uint32(from.Offset)}) // the protocol's limit
 	if err == nil {
 		_, err = stream.GetEvent(ctx) // events go to the handler, so this waits for the end
 	}
@@ -89,7 +89,7 @@ func (c *Client) Follow(ctx context.Context, server Server, from Position, sink 
 func (c *Client) streamConfig(ctx context.Context, server Server) (replication.BinlogSyncerConfig, error) {
 	config := replication.BinlogSyncerConfig{
 		// The server disconnects a reader when another with its id arrives. Real replicas have small ids.
-		ServerID:                  1<<31 | rand.Uint32(), //nolint:gosec // not a secret
+		ServerID:                  1<<31 | rand.Uint32(), // not a secret
 		Flavor:                    gomysql.MySQLFlavor,
 		Host:                      c.config.Addr,
 		User:                      c.config.User,

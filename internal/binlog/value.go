@@ -68,7 +68,7 @@ func (c *Column) stored(value any) (string, bool) {
 // integer undoes the sign that a log without metadata gives to large unsigned values.
 func (c *Column) integer(v int64, bits int) string {
 	if c.Unsigned || c.DataType == "bit" {
-		return strconv.FormatUint(uint64(v)<<(64-bits)>>(64-bits), 10) //nolint:gosec // the wrap is the point
+		return strconv.FormatUint(uint64(v)<<(64-bits)>>(64-bits), 10) // the wrap is the point
 	}
 	return strconv.FormatInt(v, 10)
 }
