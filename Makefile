@@ -8,9 +8,9 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -tags timetzdata -ldflags '-s -w -X 
 # The race detector needs a C compiler, without which Go turns cgo off.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # Build tags of the tests that need more than Go and the servers.
-TAGS = clients,deploy,soak
+TAGS = clients,deploy,soak,mutants
 
-.PHONY: build install dist demo test test-clients test-deploy lint conformance bench servers clean
+.PHONY: build install dist demo test test-clients test-deploy test-freshness lint conformance bench servers clean
 
 build:
 	$(GO_BUILD) -o bin/readthrough ./cmd/proxy
@@ -44,6 +44,10 @@ test-clients:
 test-deploy:
 	@scripts/need.sh redis mysql prometheus chromium
 	go test -tags deploy -count 1 ./deploy $(ARGS)
+
+test-freshness: servers
+	go test -tags mutants -v -timeout 1h -run FailsWithout ./e2e/freshness
+	go test -v -timeout 1h -run "TestConvergence/single" ./e2e/freshness -operations 1000000 $(ARGS)
 
 lint:
 	go vet -tags $(TAGS) ./...

@@ -25,6 +25,7 @@ type Store struct {
 	topology *upstream.Topology
 
 	ready, lease, fill, beforeWrite, afterWrite script
+	drop, election                              script
 }
 
 // New makes a Store.
@@ -36,6 +37,8 @@ func New(topology *upstream.Topology) *Store {
 		fill:        newScript("notes", "fill"),
 		beforeWrite: newScript("notes", "readiness", "before_write"),
 		afterWrite:  newScript("notes", "after_write"),
+		drop:        newScript("drop"),
+		election:    newScript("election"),
 	}
 }
 
