@@ -1,14 +1,13 @@
 package upstream
 
 import (
-	"bytes"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"readthrough/internal/command"
 	"readthrough/internal/netloop"
-	"readthrough/internal/resp"
 )
 
 const (
@@ -16,9 +15,6 @@ const (
 	// lane leave it: it is held by a long script or a paused write.
 	stallTime = 150 * time.Millisecond
 	idleTime  = time.Minute
-
-	multi = "*1\r\n$5\r\nMULTI\r\n"
-	exec  = "*1\r\n$4\r\nEXEC\r\n"
 )
 
 // Purpose keeps apart lanes of one identity.
@@ -37,14 +33,20 @@ const (
 // Lanes is one event loop's raw connections to Redis. It and everything that it
 // returns are for that loop's goroutine only.
 type Lanes struct {
-	loop                *netloop.Loop
-	topology            *Topology
-	routes              map[routeKey]*Route
+	loop     *netloop.Loop
+	topology *Topology
+	// spread says that keys are on several nodes.
+	spread              bool
+	sets                map[setKey]*laneSet
 	idle                map[Identity][]*Own
+	pipes               map[*pipe]struct{}
 	laneCount, ownCount prometheus.Gauge
+
+	flights, gathers sync.Pool
+	scratch          scratch
 }
 
-type routeKey struct {
+type setKey struct {
 	id      Identity
 	purpose Purpose
 }
@@ -52,113 +54,114 @@ type routeKey struct {
 // NewLanes makes the Lanes of a loop. The gauges count lanes and borrowed connections.
 func NewLanes(loop *netloop.Loop, topology *Topology, lanes, owns prometheus.Gauge) *Lanes {
 	l := &Lanes{
-		loop: loop, topology: topology, laneCount: lanes, ownCount: owns,
-		routes: map[routeKey]*Route{}, idle: map[Identity][]*Own{},
+		loop: loop, topology: topology, spread: topology.Kind() == Cluster || topology.Kind() == Shards,
+		sets: map[setKey]*laneSet{}, idle: map[Identity][]*Own{}, pipes: map[*pipe]struct{}{},
+		laneCount: lanes, ownCount: owns,
+		flights: sync.Pool{New: func() any { return new(flight) }},
+		gathers: sync.Pool{New: func() any { return new(gather) }},
 	}
 	loop.OnTick(l.review)
 	return l
 }
 
-// Route gives the current route for an identity.
+// Route gives a client the current route for an identity. The client must keep
+// it while it has commands outstanding: on a cluster it holds their order.
 func (l *Lanes) Route(id Identity, purpose Purpose) *Route {
-	key := routeKey{id, purpose}
-	route := l.routes[key]
-	if route == nil {
-		route = &Route{lanes: l, id: id}
-		l.routes[key] = route
+	key := setKey{id, purpose}
+	set := l.sets[key]
+	if set == nil {
+		set = &laneSet{lanes: l, id: id}
+		set.route = Route{lanes: l, carrier: set, set: set}
+		l.sets[key] = set
 	}
-	return route
+	if l.topology.cluster == nil {
+		return &set.route
+	}
+	return &Route{lanes: l, carrier: set, set: set, order: newOrder(l, set)}
+}
+
+// answer gives a reply of the proxy's own, though not from inside Send.
+func (l *Lanes) answer(to Receiver, frame []byte) {
+	l.loop.Defer(netloop.Func(func() { to.Reply(frame) }))
 }
 
 func (l *Lanes) review() {
-	for key, route := range l.routes {
-		if lane := route.lane; lane == nil || lane.silence() > idleTime || lane.waiting.len() > 0 && lane.silence() > stallTime {
-			delete(l.routes, key)
-			route.retired = true
-			route.closeIfUnused()
+	for p := range l.pipes {
+		if p.node.Deposed() && (p.waiting.len() == 0 || p.silence() > deposedGrace) {
+			p.end(nil)
+		}
+	}
+	for key, set := range l.sets {
+		if set.idleOrStalled() {
+			delete(l.sets, key)
+			set.retired = true
+			set.closeIfUnused()
 		}
 	}
 	l.closeIdleOwns()
+	l.scratch = scratch{} // one huge command must not keep its memory
 }
 
-// Route carries the stateless commands of many clients over a shared lane.
-// Commands on one key run in the order sent.
-type Route struct {
+// laneSet is the lanes, one for each node, that the clients of one identity share.
+type laneSet struct {
 	lanes   *Lanes
 	id      Identity
-	lane    *pipe
+	pipes   []*pipe
 	retired bool
+	// route serves every client where there are no redirections.
+	route Route
 }
 
-// Retired says that a client with no command on this route should get a new one.
-func (r *Route) Retired() bool { return r.retired }
-
-// Send sends a command that has one reply. The call is not kept.
-func (r *Route) Send(call *command.Call, to Receiver) { r.laneFor(nil).send(call.Raw, to) }
-
-// SendBeside sends one raw command of the proxy's to the node that holds key.
-func (r *Route) SendBeside(key, raw []byte, to Receiver) { r.laneFor(key).send(raw, to) }
-
-// SendAtomic runs count raw commands in one MULTI on the node that holds key.
-// The reply is EXEC's array or, if nothing ran, the error that was the cause.
-func (r *Route) SendAtomic(key, raw []byte, count int, to Receiver) {
-	lane, bracket := r.laneFor(key), &bracket{to: to, left: count + 2}
-	lane.send([]byte(multi), bracket)
-	for range count {
-		lane.expect(bracket)
+func (s *laneSet) pipeTo(node *Node) *pipe {
+	for _, p := range s.pipes {
+		if p.node == node && !p.closed {
+			return p
+		}
 	}
-	lane.conn.Write(raw)
-	lane.send([]byte(exec), bracket)
+	lane := &lane{set: s}
+	lane.pipe = s.lanes.dial(node, s.id, lane)
+	s.pipes = append(s.pipes, lane.pipe)
+	s.lanes.laneCount.Inc()
+	return lane.pipe
 }
 
-func (r *Route) laneFor([]byte) *pipe {
-	if r.lane == nil || r.lane.closed {
-		r.lane = r.lanes.dial(r.lanes.topology.Nodes()[0], r.id, r)
-		r.lanes.laneCount.Inc()
+func (s *laneSet) idleOrStalled() bool {
+	idle := true
+	for _, p := range s.pipes {
+		if p.waiting.len() > 0 && p.silence() > stallTime {
+			return true
+		}
+		idle = idle && p.silence() > idleTime
 	}
-	return r.lane
+	return idle
 }
 
-func (r *Route) closeIfUnused() {
-	if r.lane != nil && r.lane.waiting.len() == 0 {
-		r.lane.end(nil)
+func (s *laneSet) closeIfUnused() {
+	for len(s.pipes) > 0 && !slices.ContainsFunc(s.pipes, func(p *pipe) bool { return p.waiting.len() > 0 }) {
+		s.pipes[0].end(nil)
 	}
 }
 
-func (r *Route) intercept(frame []byte) bool {
-	waiting := r.lane.waiting.len()
-	if r.retired && waiting == 1 {
-		r.lanes.loop.Defer(netloop.Func(r.closeIfUnused))
+// lane is one shared connection.
+type lane struct {
+	set  *laneSet
+	pipe *pipe
+}
+
+func (l *lane) intercept(frame []byte) bool {
+	waiting := l.pipe.waiting.len()
+	if l.set.retired && waiting == 1 {
+		l.set.lanes.loop.Defer(netloop.Func(l.set.closeIfUnused))
 	}
 	return waiting == 0 || frame[0] == '>'
 }
 
-func (r *Route) drained() {}
+func (l *lane) drained() {}
 
-func (r *Route) lost(bool) { r.lanes.laneCount.Dec() }
-
-// bracket receives the replies of MULTI, the queued commands and EXEC.
-type bracket struct {
-	to      Receiver
-	left    int
-	refusal []byte
-}
-
-func (b *bracket) Reply(frame []byte) {
-	if b.refusal == nil && resp.IsError(frame) {
-		b.refusal = bytes.Clone(frame)
-	}
-	if b.left--; b.left > 0 {
-		return
-	}
-	if b.refusal != nil {
-		frame = b.refusal
-	}
-	b.to.Reply(frame)
-}
-
-func (b *bracket) Lost() {
-	if b.left--; b.left == 0 {
-		b.to.Lost()
+func (l *lane) lost(bool) {
+	l.set.pipes = slices.DeleteFunc(l.set.pipes, func(p *pipe) bool { return p == l.pipe })
+	l.set.lanes.laneCount.Dec()
+	if l.set.retired {
+		l.set.lanes.loop.Defer(netloop.Func(l.set.closeIfUnused))
 	}
 }

@@ -29,6 +29,8 @@ type Node struct {
 	unknown  func() error
 	homeSlot atomic.Int32
 	deposed  atomic.Bool
+	// unreachable says that the latest dial failed.
+	unreachable atomic.Bool
 
 	mu      sync.Mutex
 	clients map[clientKey]*redis.Client
@@ -57,10 +59,11 @@ func (n *Node) Home() string { return slotTag(int(n.homeSlot.Load())) }
 func (n *Node) Deposed() bool { return n.deposed.Load() }
 
 // Dial opens a raw connection: TLS is done, AUTH is not.
-func (n *Node) Dial(ctx context.Context) (net.Conn, error) {
+func (n *Node) Dial(ctx context.Context) (_ net.Conn, err error) {
 	if n.unknown != nil {
 		return nil, n.unknown()
 	}
+	defer func() { n.unreachable.Store(err != nil) }()
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	if n.access.tls == nil {
 		return dialer.DialContext(ctx, n.access.network, n.addr)

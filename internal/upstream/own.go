@@ -27,24 +27,35 @@ type Holder interface {
 // Labels are the names that a client gave its connection.
 type Labels struct{ Name, Library, Version string }
 
-// Own is a connection that one client has to itself.
+// Own is a connection that one client has to itself. Where keys are on several
+// nodes it is a link to each node that the client needs, made to act as one.
 type Own struct {
 	lanes  *Lanes
-	pipe   *pipe
 	holder Holder
+	id     Identity
 	labels Labels
-	stream
+	links  []*link
+	// conductor is set where keys are on several nodes.
+	conductor      *conductor
+	paused, closed bool
 }
 
 // Borrow gives the holder an idle connection of that identity, or a new one.
 func (l *Lanes) Borrow(id Identity, labels Labels, holder Holder) *Own {
 	var own *Own
-	for idle := l.idle[id]; len(idle) > 0 && (own == nil || own.pipe.closed); l.idle[id] = idle {
-		own, idle = idle[len(idle)-1], idle[:len(idle)-1]
+	for idle := l.idle[id]; len(idle) > 0 && own == nil; l.idle[id] = idle {
+		if own, idle = idle[len(idle)-1], idle[:len(idle)-1]; !own.reusable() {
+			own.Close()
+			own = nil
+		}
 	}
-	if own == nil || own.pipe.closed {
-		own = &Own{lanes: l, stream: stream{resp3: id.RESP3}}
-		own.pipe = l.dial(l.topology.Nodes()[0], id, own)
+	if own == nil {
+		own = &Own{lanes: l, id: id}
+		if l.spread {
+			own.conductor = newConductor(own)
+		} else {
+			own.linkTo(l.topology.anchor())
+		}
 	}
 	own.holder = holder
 	own.relabel(labels)
@@ -52,42 +63,101 @@ func (l *Lanes) Borrow(id Identity, labels Labels, holder Holder) *Own {
 	return own
 }
 
+func (o *Own) reusable() bool {
+	return !o.closed && !slices.ContainsFunc(o.links, func(l *link) bool { return l.pipe.node.Deposed() })
+}
+
 // Send sends a command. The receiver gets its reply; of a subscribing command's
 // confirmations it gets the last, and the holder the others.
-func (o *Own) Send(call *command.Call, to Receiver) { o.pipe.send(call.Raw, o.watch(call, to)) }
-
-// Tunnel sends bytes unseen. From then on the holder is pushed whatever comes back.
-// No reply may be outstanding.
-func (o *Own) Tunnel(data []byte) {
-	if o.pipe.waiting.len() == 0 {
-		o.pipe.raw = o.holder.Push
-	} else if !o.tunnelling { // labels are still being set
-		o.pipe.send(resp.AppendCommand(nil, "PING"), ReplyFunc(func([]byte) {
-			if o.holder != nil {
-				o.pipe.raw = o.holder.Push
-			}
-		}))
+func (o *Own) Send(call *command.Call, to Receiver) {
+	if o.conductor != nil {
+		o.conductor.send(call, to)
+	} else {
+		o.links[0].send(call, to)
 	}
-	o.tunnelling = true
-	o.pipe.conn.Write(data)
+}
+
+// SendToEach sends one raw command to every master, ahead of the next Send, and ignores the replies.
+func (o *Own) SendToEach(raw func(*Node) []byte) {
+	if o.conductor == nil {
+		o.links[0].pipe.send(raw(o.links[0].pipe.node), Ignore{})
+		return
+	}
+	for _, node := range o.lanes.topology.Nodes() {
+		if pipe := o.pipeTo(node); pipe != nil {
+			pipe.send(raw(node), Ignore{})
+		}
+	}
+}
+
+// Tunnel sends bytes unseen, to one node. From then on the holder is pushed
+// whatever comes back. No reply may be outstanding.
+func (o *Own) Tunnel(data []byte) {
+	if o.closed {
+		return
+	}
+	l := o.anyLink()
+	takeOver := func([]byte) {
+		if o.holder != nil {
+			l.pipe.raw = o.holder.Push
+		}
+	}
+	if l.pipe.waiting.len() == 0 {
+		takeOver(nil)
+	} else if !l.tunnelling { // labels are still being set
+		l.pipe.send(resp.AppendCommand(nil, "PING"), ReplyFunc(takeOver))
+	}
+	l.tunnelling = true
+	l.pipe.conn.Write(data)
 }
 
 // Became records the state that the holder's own commands gave the connection.
-func (o *Own) Became(id Identity, labels Labels) { o.resp3, o.labels = id.RESP3, labels }
+func (o *Own) Became(id Identity, labels Labels) {
+	o.id, o.labels = id, labels
+	for _, l := range o.links {
+		l.resp3 = id.RESP3
+	}
+}
+
+// Listening reports whether the connection is subscribed or monitoring.
+func (o *Own) Listening() bool { return slices.ContainsFunc(o.links, (*link).listening) }
 
 // Unsent is the number of bytes that Redis has not taken yet.
-func (o *Own) Unsent() int { return o.pipe.conn.Unsent() }
+func (o *Own) Unsent() (size int) {
+	for _, l := range o.links {
+		size += l.pipe.conn.Unsent()
+	}
+	if o.conductor != nil {
+		size += o.conductor.queuedSize
+	}
+	return size
+}
 
 // Pause stops or resumes reading, which leaves replies in Redis's buffer, under its limits.
-func (o *Own) Pause(paused bool) { o.pipe.conn.Pause(paused) }
+func (o *Own) Pause(paused bool) {
+	o.paused = paused
+	for _, l := range o.links {
+		l.pipe.conn.Pause(paused)
+	}
+	if o.conductor != nil {
+		o.conductor.pauseMirrors(paused)
+	}
+}
 
 // CloseWrite tells Redis that the client will send no more.
-func (o *Own) CloseWrite() { o.pipe.conn.CloseWrite() }
+func (o *Own) CloseWrite() {
+	if o.conductor != nil {
+		o.conductor.closeWrite()
+	} else {
+		o.links[0].pipe.conn.CloseWrite()
+	}
+}
 
 // Release gives back a connection that has no state but id, and no reply outstanding.
 func (o *Own) Release(id Identity) {
 	o.leave()
 	o.Pause(false)
+	o.Became(id, o.labels)
 	o.relabel(Labels{})
 	o.lanes.idle[id] = append(o.lanes.idle[id], o)
 }
@@ -95,7 +165,24 @@ func (o *Own) Release(id Identity) {
 // Close ends the connection. Outstanding commands are lost.
 func (o *Own) Close() {
 	o.leave()
-	o.pipe.end(nil)
+	o.end(false)
+}
+
+func (o *Own) end(refused bool) {
+	if o.closed {
+		return
+	}
+	o.closed = true
+	for _, l := range o.links {
+		l.pipe.end(nil)
+	}
+	if o.conductor != nil {
+		o.conductor.end()
+	}
+	if holder := o.holder; holder != nil {
+		o.leave()
+		holder.OwnLost(refused)
+	}
 }
 
 func (o *Own) leave() {
@@ -105,30 +192,10 @@ func (o *Own) leave() {
 	}
 }
 
-func (o *Own) relabel(labels Labels) {
-	set := func(have, want string, args ...string) {
-		if have != want {
-			o.pipe.send(resp.AppendCommand(nil, append(args, want)...), Ignore{})
-		}
-	}
-	set(o.labels.Name, labels.Name, "CLIENT", "SETNAME")
-	set(o.labels.Library, labels.Library, "CLIENT", "SETINFO", "LIB-NAME")
-	set(o.labels.Version, labels.Version, "CLIENT", "SETINFO", "LIB-VER")
-	o.labels = labels
-}
-
-func (o *Own) intercept(frame []byte) bool {
-	var next Receiver
-	if o.pipe.waiting.len() > 0 {
-		next = o.pipe.waiting.peek()
-	}
-	if o.answers(frame, next) {
-		return false
-	}
+func (o *Own) push(data []byte) {
 	if o.holder != nil {
-		o.holder.Push(frame)
+		o.holder.Push(data)
 	}
-	return true
 }
 
 func (o *Own) drained() {
@@ -137,21 +204,25 @@ func (o *Own) drained() {
 	}
 }
 
-func (o *Own) lost(refused bool) {
-	if holder := o.holder; holder != nil {
-		o.leave()
-		holder.OwnLost(refused)
+func (o *Own) relabel(labels Labels) {
+	for _, l := range o.links {
+		l.relabel(o.labels, labels)
 	}
+	o.labels = labels
 }
 
 func (l *Lanes) closeIdleOwns() {
 	for id, idle := range l.idle {
 		for i, own := range idle {
-			if silence := own.pipe.silence(); silence > idleTime || silence > spareTime && i < len(idle)-sparesKept {
+			limit := idleTime
+			if i < len(idle)-sparesKept {
+				limit = spareTime
+			}
+			if !slices.ContainsFunc(own.links, func(l *link) bool { return l.pipe.silence() <= limit }) {
 				own.Close()
 			}
 		}
-		if l.idle[id] = slices.DeleteFunc(idle, func(own *Own) bool { return own.pipe.closed }); len(l.idle[id]) == 0 {
+		if l.idle[id] = slices.DeleteFunc(idle, func(own *Own) bool { return own.closed }); len(l.idle[id]) == 0 {
 			delete(l.idle, id)
 		}
 	}

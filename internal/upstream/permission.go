@@ -33,6 +33,10 @@ func (q *Inquiry) Ask(ctx context.Context, call *command.Call) (refusal []byte, 
 		err = q.queueAndDiscard(ctx, node, call)
 	}
 	if errors.As(err, &refused) {
+		// A cluster looks at slots only after it has checked permissions.
+		if _, redirected := redirectionIn(refused); redirected || resp.HasCode(refused, "CROSSSLOT") {
+			return nil, nil
+		}
 		return refused, nil
 	}
 	return nil, err

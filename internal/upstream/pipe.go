@@ -49,7 +49,7 @@ type pipeUser interface {
 // pipe is one raw connection to a node, with replies matched to commands in
 // order. It takes commands while it is still connecting.
 type pipe struct {
-	loop    *netloop.Loop
+	lanes   *Lanes
 	node    *Node
 	conn    *netloop.Conn
 	user    pipeUser
@@ -63,8 +63,8 @@ type pipe struct {
 }
 
 func (l *Lanes) dial(node *Node, id Identity, user pipeUser) *pipe {
-	p := &pipe{loop: l.loop, node: node, user: user, active: l.loop.Now()}
-	p.conn = l.loop.NewConn(p)
+	p := &pipe{lanes: l, node: node, user: user, active: l.loop.Now()}
+	p.conn, l.pipes[p] = l.loop.NewConn(p), struct{}{}
 	go func() {
 		socket, err := connect(context.Background(), node, id)
 		l.loop.Post(netloop.Func(func() { p.connected(socket, err) }))
@@ -80,6 +80,10 @@ func (p *pipe) connected(socket net.Conn, err error) {
 	case errors.As(err, &refusal) && resp.HasCode(refusal, "BUSY"):
 		// Redis would have said the same to each command.
 		p.end(refusal)
+	case refusal == nil && p.lanes.spread:
+		// Nothing was sent, and the client's other keys are still served.
+		p.lanes.topology.Refresh()
+		p.end(resp.Error("ERR readthrough: redis at " + p.node.addr + " is unreachable"))
 	default:
 		p.end(nil)
 	}
@@ -92,17 +96,17 @@ func (p *pipe) send(raw []byte, to Receiver) {
 
 func (p *pipe) expect(to Receiver) {
 	if p.waiting.len() == 0 {
-		p.active = p.loop.Now()
+		p.active = p.lanes.loop.Now()
 	}
 	p.waiting.push(to)
 }
 
 // silence is how long Redis has not been heard from, or not been needed.
-func (p *pipe) silence() time.Duration { return p.loop.Now() - p.active }
+func (p *pipe) silence() time.Duration { return p.lanes.loop.Now() - p.active }
 
 // Receive implements netloop.Handler.
 func (p *pipe) Receive(input []byte) (consumed int) {
-	p.active = p.loop.Now()
+	p.active = p.lanes.loop.Now()
 	for consumed < len(input) && !p.closed {
 		if p.raw != nil {
 			p.raw(input[consumed:])
@@ -138,6 +142,7 @@ func (p *pipe) end(refusal []byte) {
 	}
 	p.closed = true
 	p.conn.Close()
+	delete(p.lanes.pipes, p)
 	for p.waiting.len() > 0 {
 		if to := p.waiting.pop(); refusal != nil {
 			to.Reply(refusal)
@@ -146,32 +151,4 @@ func (p *pipe) end(refusal []byte) {
 		}
 	}
 	p.user.lost(refusal != nil)
-}
-
-// queue is a first-in, first-out ring.
-type queue[T any] struct {
-	items       []T
-	first, size int
-}
-
-func (q *queue[T]) len() int { return q.size }
-
-func (q *queue[T]) peek() T { return q.items[q.first] }
-
-func (q *queue[T]) push(item T) {
-	if q.size == len(q.items) {
-		grown := make([]T, max(8, 2*q.size))
-		copy(grown[copy(grown, q.items[q.first:]):], q.items[:q.first])
-		q.items, q.first = grown, 0
-	}
-	q.items[(q.first+q.size)&(len(q.items)-1)] = item
-	q.size++
-}
-
-func (q *queue[T]) pop() T {
-	var none T
-	item := q.items[q.first]
-	q.items[q.first] = none
-	q.first, q.size = (q.first+1)&(len(q.items)-1), q.size-1
-	return item
 }

@@ -14,9 +14,6 @@ type stream struct {
 	monitoring, tunnelling, resp3     bool
 }
 
-// Listening reports whether the connection is subscribed or monitoring.
-func (s *stream) Listening() bool { return s.subscribed() || s.monitoring }
-
 func (s *stream) subscribed() bool { return s.channels+s.patterns+s.shardChannels > 0 }
 
 // subscription is a subscribing or unsubscribing command that awaits confirmations.
@@ -25,6 +22,10 @@ type subscription struct {
 	name string
 	// left is zero for "unsubscribe from all".
 	left int
+}
+
+func newSubscription(call *command.Call, to Receiver) *subscription {
+	return &subscription{Receiver: to, name: call.Name, left: len(call.Args) - 1}
 }
 
 // stateChange is a command whose success changes the stream.
@@ -43,7 +44,7 @@ func (c stateChange) Reply(frame []byte) {
 func (s *stream) watch(call *command.Call, to Receiver) Receiver {
 	switch call.Kind {
 	case command.Subscribe:
-		return &subscription{Receiver: to, name: call.Name, left: len(call.Args) - 1}
+		return newSubscription(call, to)
 	case command.Monitor:
 		return stateChange{to, func() { s.monitoring = true }}
 	case command.Reset:

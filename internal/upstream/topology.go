@@ -18,8 +18,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // deposedGrace is how long a deposed master may take to answer what it was
@@ -51,13 +49,6 @@ type Topology struct {
 
 	mu    sync.Mutex
 	known map[string]*Node
-}
-
-// layout is one immutable view of the masters.
-type layout struct {
-	nodes []*Node
-	// owners holds, on a cluster, each slot's index in nodes.
-	owners *[slotCount]uint16
 }
 
 // Open succeeds while Redis is down: only a wrong URL is an error. ctx bounds
@@ -179,47 +170,6 @@ func (t *Topology) Refresh() {
 // Nodes returns the current masters, and never none. A master at a new address
 // is a new *Node. The caller must not change the slice.
 func (t *Topology) Nodes() []*Node { return t.layout.Load().nodes }
-
-// NodeFor returns the master that holds key.
-func (t *Topology) NodeFor(key string) *Node {
-	l := t.layout.Load()
-	if len(l.nodes) == 1 {
-		return l.nodes[0]
-	}
-	return l.nodes[l.index(t.Group(key))]
-}
-
-// index returns the place in nodes of a group's master.
-func (l *layout) index(group int) int {
-	switch {
-	case l.owners != nil:
-		return int(l.owners[group])
-	case len(l.nodes) == 1:
-		return 0
-	default:
-		return group
-	}
-}
-
-// Group is equal for keys that may share a script or a MULTI: it is the slot on
-// a cluster, the shard's number among shards, and otherwise 0.
-func (t *Topology) Group(key string) int {
-	switch {
-	case t.cluster != nil:
-		return Slot(key)
-	case t.ring != nil:
-		return t.ring.shard(key)
-	default:
-		return 0
-	}
-}
-
-// Client returns a client for the proxy's own commands on key. Keys of one node
-// and database get the same client, so it can be a map key for batching. On a
-// cluster it follows MOVED, ASK and TRYAGAIN, in pipelines and transactions too.
-func (t *Topology) Client(key string, db int) redis.UniversalClient {
-	return t.NodeFor(key).client(clientKey{db: db, cluster: t.cluster})
-}
 
 // Credentials are the proxy's own. They must never be lent to a client.
 func (t *Topology) Credentials() (user, password string) {

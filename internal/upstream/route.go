@@ -1,0 +1,132 @@
+package upstream
+
+import (
+	"readthrough/internal/command"
+	"readthrough/internal/resp"
+)
+
+const (
+	crossSlot = "-CROSSSLOT Keys in request don't hash to the same slot\r\n"
+	// noGroup is the group of a command that has no key.
+	noGroup = -1
+	// unknownGroup is that of a command whose keys only Redis can find.
+	unknownGroup = -2
+)
+
+// carrier has a pipe to any node: a set of lanes, or a client's own connections.
+type carrier interface {
+	// pipeTo returns nil once the carrier is closed.
+	pipeTo(node *Node) *pipe
+}
+
+// Route carries stateless commands, each to the node or nodes that it concerns.
+// A client's commands on one key run in the order sent; replies from different
+// nodes come in any order.
+type Route struct {
+	lanes   *Lanes
+	carrier carrier
+	set     *laneSet
+	// order is set on a cluster.
+	order *order
+}
+
+// scratch is memory for the routing of one command.
+type scratch struct {
+	keys           []command.Key
+	groups, shards []int
+	raw            []byte
+	args           [][]byte
+}
+
+// parcel is something to send, and where to.
+type parcel struct {
+	raw []byte
+	// atomic, unless zero, is the number of commands in raw, which run in one MULTI.
+	atomic int
+	// node, if set, overrides group.
+	node  *Node
+	group int
+	// several says that it has more than one key.
+	several, writes bool
+}
+
+func (p *parcel) sendOn(pipe *pipe, to Receiver) {
+	if p.atomic > 0 {
+		pipe.sendAtomic(p.raw, p.atomic, to)
+	} else {
+		pipe.send(p.raw, to)
+	}
+}
+
+// Retired says that a client with no command on this route should get a new one.
+func (r *Route) Retired() bool { return r.set.retired }
+
+// Send sends a command that has one reply. The call is not kept.
+func (r *Route) Send(call *command.Call, to Receiver) {
+	if !r.lanes.spread {
+		r.set.pipeTo(r.lanes.topology.Nodes()[0]).send(call.Raw, to)
+		return
+	}
+	switch group, together := r.lanes.groupOf(call); {
+	case !together:
+		r.split(call, to)
+	case group == noGroup:
+		r.sendKeyless(call, to)
+	default:
+		r.dispatch(&parcel{raw: call.Raw, group: group, several: len(r.lanes.scratch.groups) > 1, writes: call.Writes()}, to)
+	}
+}
+
+// SendBeside sends one raw command of the proxy's to the node that holds key. If
+// it has several keys, they must be of key's group, and it must not write.
+func (r *Route) SendBeside(key, raw []byte, to Receiver) {
+	r.dispatch(&parcel{raw: raw, group: r.lanes.topology.Group(resp.View(key)), writes: true}, to)
+}
+
+// SendAtomic runs count raw commands in one MULTI on the node that holds key.
+// The reply is EXEC's array or, if nothing ran, the error that was the cause.
+func (r *Route) SendAtomic(key, raw []byte, count int, to Receiver) {
+	r.dispatch(&parcel{raw: raw, atomic: count, group: r.lanes.topology.Group(resp.View(key)), several: true, writes: true}, to)
+}
+
+func (r *Route) dispatch(p *parcel, to Receiver) {
+	switch {
+	case r.order != nil:
+		r.order.send(p, to)
+	case p.node != nil:
+		p.sendOn(r.carrier.pipeTo(p.node), to)
+	default:
+		p.sendOn(r.carrier.pipeTo(r.lanes.topology.layout.Load().master(p.group)), to)
+	}
+}
+
+// Together reports whether all of the call's keys are of one Group.
+func (l *Lanes) Together(call *command.Call) bool {
+	if !l.spread {
+		return true
+	}
+	_, together := l.groupOf(call)
+	return together
+}
+
+// groupOf returns the group of the call's first key, and leaves that of every key in scratch.groups.
+func (l *Lanes) groupOf(call *command.Call) (group int, together bool) {
+	s := &l.scratch
+	if !call.WellFormed() {
+		return noGroup, true // any node will say what is wrong
+	}
+	s.keys, s.groups, together = call.AppendKeys(s.keys[:0]), s.groups[:0], true
+	keys := s.keys
+	if len(keys) == 0 {
+		return noGroup, true
+	}
+	if len(keys) > 1 && call.Name == "migrate" {
+		keys = keys[1:] // "" stands in for the keys that follow KEYS
+	}
+	for _, key := range keys {
+		group = l.topology.Group(resp.View(call.Args[key.At]))
+		s.groups = append(s.groups, group)
+		together = together && group == s.groups[0]
+	}
+	return s.groups[0], together
+}
