@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// ErrOldRedis means that the server does not describe where its commands have their keys.
+var ErrOldRedis = errors.New("COMMAND gives no key specifications: Redis 7.0 or later is needed")
+
 // Table finds the Info for a command.
 type Table struct {
 	commands map[string]*Info
@@ -97,7 +100,7 @@ func (t *Table) learn(described []any) error {
 	for _, item := range described {
 		parts := as[[]any](item)
 		if len(parts) <= describedSubcommands {
-			return errors.New("COMMAND gives no key specifications: Redis 7.0 or later is needed")
+			return ErrOldRedis
 		}
 		info, isNew := t.add(strings.ToLower(as[string](parts[describedName])))
 		info.arity = int(as[int64](parts[describedArity]))
@@ -123,3 +126,6 @@ func as[T any](value any) T {
 	typed, _ := value.(T)
 	return typed
 }
+
+// Ping is the Info of PING, for a call that is known to be as harmless.
+func (t *Table) Ping() *Info { return t.commands["ping"] }

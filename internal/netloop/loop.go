@@ -60,6 +60,9 @@ func New() (*Loop, error) {
 // Now is the loop's monotonic clock, read at the start of each turn.
 func (l *Loop) Now() time.Duration { return l.now }
 
+// Clock reads the clock behind Now.
+func (l *Loop) Clock() time.Duration { return time.Since(l.started) }
+
 // Post runs the task on the loop, in the order posted.
 func (l *Loop) Post(task Task) {
 	l.mu.Lock()
@@ -84,7 +87,7 @@ func (l *Loop) Run(ctx context.Context) {
 	var nextTick time.Duration
 	for {
 		woken := l.poller.wait(TickInterval)
-		l.now = time.Since(l.started)
+		l.now = l.Clock()
 		l.poller.dispatch()
 		if woken {
 			l.runPosted()

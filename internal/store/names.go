@@ -21,6 +21,9 @@ func NoteKey(key string) string { return notePrefix + upstream.SlotTag(key) + ke
 // ChangedKey names the mark which says that key's row has just changed.
 func ChangedKey(key string) string { return changedPrefix + upstream.SlotTag(key) + key }
 
+// ScratchKey names a stand-in for key that exists only inside one MULTI.
+func ScratchKey(key string) string { return scratchPrefix + upstream.SlotTag(key) + key }
+
 // Noted gives the key that a note is about.
 func Noted(name string) (key string, ok bool) {
 	tagged, ok := strings.CutPrefix(name, notePrefix)

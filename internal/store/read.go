@@ -1,9 +1,6 @@
 package store
 
-import (
-	"readthrough/internal/resp"
-	"readthrough/internal/upstream"
-)
+import "readthrough/internal/resp"
 
 // AppendReadiness appends a raw command that asks, without writing, whether
 // Redis can answer for each entry. inFull sends the script's text.
@@ -21,13 +18,9 @@ func IsReady(element []byte) bool {
 	return ok && code >= 0
 }
 
-// AppendScratch appends count raw commands that put a value under a scratch
-// name, so that Redis can compute a reply from a value that was not stored.
-// The caller deletes it in the same MULTI.
-func AppendScratch(raw []byte, entry Entry, items []string) (commands []byte, count int, name string) {
-	name = scratchPrefix + upstream.SlotTag(entry.Key) + entry.Key
-	if len(items) == 0 {
-		return raw, 0, name
-	}
-	return resp.AppendCommand(raw, append([]string{writeCommand(entry.Plan), name}, items...)...), 1, name
+// AppendScratch appends the raw command that puts a value under its ScratchKey, so
+// that Redis can compute a reply from a value that was not stored. The caller
+// deletes it in the same MULTI.
+func AppendScratch(raw []byte, entry Entry, items []string) []byte {
+	return resp.AppendCommand(raw, append([]string{writeCommand(entry.Plan), ScratchKey(entry.Key)}, items...)...)
 }

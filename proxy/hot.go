@@ -1,0 +1,173 @@
+package proxy
+
+import (
+	"github.com/tidwall/redcon"
+
+	"readthrough/internal/command"
+	"readthrough/internal/hotcache"
+	"readthrough/internal/mapping"
+)
+
+// readHot starts a read that the hot cache has the reply to, if it has.
+func (s *session) readHot(call *command.Call) bool {
+	if s.own != nil || s.writes > 0 || s.windowFull() || s.backlogged() || s.w.paused() {
+		return false
+	}
+	if call.Name == "mget" {
+		return s.mgetHot(call)
+	}
+	reply := s.w.hot.Find(call.Raw, s.who)
+	if reply == nil {
+		return false
+	}
+	r := s.enqueueRead(call)
+	r.hot = append(r.hot, reply)
+	s.answerHotSoon(r)
+	return true
+}
+
+// mgetHot puts MGET's reply together from elements kept one by one, as no two MGETs need be alike.
+func (s *session) mgetHot(call *command.Call) bool {
+	found := s.w.found[:0]
+	for _, key := range call.Args[1:] {
+		reply := s.w.hot.Find(s.w.elementName(key), s.who)
+		if reply == nil {
+			return false
+		}
+		found = append(found, reply)
+		s.w.found = found
+	}
+	r := s.enqueueRead(call)
+	r.hot, r.raw = append(r.hot, found...), append(r.raw, call.Raw...)
+	s.answerHotSoon(r)
+	return true
+}
+
+// elementName is what one key's part of an MGET is kept under. No command looks like it.
+func (w *worker) elementName(key []byte) []byte {
+	w.scratch = append(append(w.scratch[:0], 'M'), key...)
+	return w.scratch
+}
+
+func ruleOf(reply *hotcache.Reply) *rule {
+	rule, _ := reply.Rule.(*rule)
+	return rule
+}
+
+func (s *session) answerHotSoon(r *request) {
+	for _, reply := range r.hot {
+		if staleness := ruleOf(reply).HotStaleness; staleness == 0 || !s.w.hot.Fresh(reply, staleness) {
+			s.hotWaiting++
+			return
+		}
+	}
+	r.answerHot()
+}
+
+func (r *request) answerHot() {
+	w, frame := r.s.w, r.hot[0].Frame
+	for _, reply := range r.hot {
+		metrics := ruleOf(reply).metrics
+		metrics.Hits.Inc()
+		metrics.HotHits.Inc()
+		w.server.Filler.NoteRead(reply.Key())
+	}
+	if len(r.raw) > 0 {
+		frame = redcon.AppendArray(w.scratch[:0], len(r.hot))
+		for _, reply := range r.hot {
+			frame = append(frame, reply.Frame...)
+		}
+		w.scratch = frame
+	}
+	r.finish(frame)
+}
+
+// awaitBarrier asks for a PING for the hot reads at the head of the queue. One that
+// is behind a forwarded read waits for it, or it could show an older state than that did.
+func (s *session) awaitBarrier() {
+	if s.hotWaiting == 0 || s.inBarrier {
+		return
+	}
+	for r := s.head; r != nil && (r.done || len(r.hot) > 0); r = r.next {
+		if !r.done {
+			r.covered, s.inBarrier = true, true
+			for _, reply := range r.hot {
+				s.w.hot.Cover(reply)
+			}
+		}
+	}
+	if s.inBarrier {
+		s.w.hot.Await(s)
+	}
+}
+
+// BarrierPassed implements hotcache.Waiter.
+func (s *session) BarrierPassed() {
+	defer s.contain()
+	s.inBarrier = false
+	for !s.closed && s.head != nil && s.head.covered && s.head.hotIsCurrent() {
+		s.hotWaiting--
+		s.head.answerHot()
+	}
+	for r := s.head; r != nil && !s.closed && (r.done || r.covered); r = r.next {
+		if r.covered = false; !r.done && !r.hotIsCurrent() {
+			s.hotWaiting--
+			s.forwardInstead(r)
+		}
+	}
+	if s.hotWaiting > 0 {
+		s.wake()
+	}
+}
+
+func (r *request) hotIsCurrent() bool {
+	for _, reply := range r.hot {
+		if !r.s.w.hot.Current(reply) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *session) forwardInstead(r *request) {
+	raw, rule := r.raw, ruleOf(r.hot[0])
+	if len(raw) == 0 {
+		raw = r.hot[0].Command
+	}
+	clear(r.hot)
+	r.hot = r.hot[:0]
+	if s.route == nil {
+		s.route = s.w.lanes.Route(s.id, s.purpose)
+	}
+	s.sendRead(r, s.w.parseAgain(raw), rule)
+}
+
+// admit tells the hot cache of a read that goes to Redis, and takes its tickets.
+func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
+	if s.own != nil || call.Has(command.Random) || len(keys) > 1 && call.Name != "mget" {
+		return
+	}
+	for _, key := range keys {
+		var ticket hotcache.Ticket
+		rule, name := r.rule, call.Args[key.At]
+		if len(keys) > 1 {
+			rule = s.w.rules.match(s.id.DB, name)
+		}
+		if rule != nil && rule.Hot && !rule.Shadow {
+			ticket = s.w.hot.Admit(name, s.id.DB, s.w.fieldTTLs && (rule.Type == mapping.Opaque || rule.RedisType() == "hash"))
+		}
+		r.tickets = append(r.tickets, ticket)
+	}
+}
+
+func (r *request) keepHot(frame []byte) {
+	if len(r.tickets) == 1 {
+		r.s.w.hot.Keep(r.tickets[0], r.raw, frame, r.s.who, r.rule)
+	}
+}
+
+func (r *request) keepElementHot(i int, key, value []byte, rule *rule) {
+	if i < len(r.tickets) && r.tickets[i].Valid() {
+		r.s.w.hot.Keep(r.tickets[i], r.s.w.elementName(key), value, r.s.who, rule)
+	}
+}

@@ -1,0 +1,243 @@
+package proxy
+
+import (
+	"bytes"
+	"slices"
+
+	"readthrough/backfill"
+	"readthrough/internal/command"
+	"readthrough/internal/resp"
+	"readthrough/internal/store"
+	"readthrough/internal/upstream"
+)
+
+// lookup sees one read through whose reply did not prove a hit: it has the
+// keys loaded, and then has the reply computed again.
+type lookup struct {
+	s     *session
+	call  *command.Call
+	items []item
+	// asIs is Redis's reply with nothing loaded; nil until there is one.
+	asIs []byte
+	// request gets the reply, unless the lookup is part of a split read.
+	request *request
+	part    func(frame []byte, outcome backfill.Outcome)
+
+	loading, attempts int
+	scriptInFull      bool
+}
+
+// item is one mapped key of a lookup.
+type item struct {
+	lookup *lookup
+	rule   *rule
+	entry  store.Entry
+	// at is the key's position among the arguments.
+	at      int
+	outcome backfill.Outcome
+	request *backfill.Request
+	// cold says that Redis was last seen without it.
+	cold bool
+}
+
+func (r *request) newLookup(call *command.Call, asIs []byte) *lookup {
+	l := r.s.newLookup(call.Clone(), asIs)
+	l.request = r
+	return l
+}
+
+func (s *session) newLookup(call *command.Call, asIs []byte) *lookup {
+	l := &lookup{s: s, call: call, asIs: bytes.Clone(asIs)}
+	for _, key := range s.w.keysOf(call) {
+		name := call.Args[key.At]
+		if rule := s.w.rules.match(s.id.DB, name); rule != nil && !rule.passive {
+			entry := store.Entry{Plan: rule.Plan, Target: targetsOf(call, name, rule)[0]}
+			l.items = append(l.items, item{lookup: l, rule: rule, entry: entry, at: key.At, cold: true})
+		}
+	}
+	return l
+}
+
+// start goes the way that is likely to be shorter.
+func (l *lookup) start() {
+	if l.asIs != nil && len(l.items) == 1 && l.items[0].rule.doubt.Load() == 0 {
+		l.load()
+	} else {
+		l.check(l.s.w.ownRoute(l.s.id))
+	}
+}
+
+func (l *lookup) load() {
+	if l.attempts++; l.attempts > maxAttempts {
+		l.items[0].outcome.Err = errWontStay
+		l.finish(errorReply(errWontStay))
+		return
+	}
+	for i := range l.items {
+		if it := &l.items[i]; it.cold {
+			it.request = &backfill.Request{Entry: it.entry, Waiter: it}
+			l.loading++
+			l.s.w.load(it.rule, it.request)
+		}
+	}
+}
+
+// Loaded implements backfill.Waiter.
+func (it *item) Loaded(*backfill.Request) { it.lookup.s.w.loop.Post(it) }
+
+// Run takes the item's outcome, on the loop.
+func (it *item) Run() {
+	l := it.lookup
+	defer l.s.contain()
+	waited := it.outcome.Waited
+	it.outcome, it.cold = it.request.Outcome, false
+	it.outcome.Waited = it.outcome.Waited || waited
+	if l.loading--; l.loading == 0 {
+		l.loaded()
+	}
+}
+
+func (l *lookup) loaded() {
+	for _, it := range l.items {
+		if it.outcome.Err != nil && !it.rule.MissOnError {
+			l.finish(errorReply(it.outcome.Err))
+			return
+		}
+	}
+	if only := &l.items[0]; len(l.items) == 1 {
+		if l.asIs != nil && (only.outcome.Absent || only.outcome.Err != nil) {
+			l.finish(l.asIs)
+			return
+		}
+		if frame := render(l.s.w.scratch[:0], l.call, only, l.s.id.RESP3); frame != nil {
+			l.s.w.scratch = frame
+			l.finish(frame)
+			return
+		}
+	}
+	l.check(l.s.w.ownRoute(l.s.id))
+}
+
+// check runs the read in one MULTI with the question whether Redis had its keys.
+// A value that was loaded and not stored stands in under a scratch name.
+func (l *lookup) check(route *upstream.Route) {
+	if len(l.items) == 0 {
+		route.Send(l.call, l.receiver(l.finish))
+		return
+	}
+	var raw []byte
+	var asked []*item
+	var entries []store.Entry
+	args, scratch, count := l.call.Args, []string{"UNLINK"}, 0
+	for i := range l.items {
+		switch it := &l.items[i]; {
+		case it.outcome.Absent || it.outcome.Err != nil:
+		case it.outcome.Items == nil || it.outcome.Cached:
+			asked, entries = append(asked, it), append(entries, it.entry)
+		default:
+			name := store.ScratchKey(it.entry.Key)
+			if !slices.Contains(scratch, name) {
+				raw, scratch, count = store.AppendScratch(raw, it.entry, it.outcome.Items), append(scratch, name), count+1
+			}
+			args = slices.Clone(args)
+			args[it.at] = []byte(name)
+		}
+	}
+	readinessAt := count
+	raw = resp.AppendCommand(l.s.w.server.Store.AppendReadiness(raw, entries, l.scriptInFull), args...)
+	if count += 2; len(scratch) > 1 {
+		raw, count = resp.AppendCommand(raw, scratch...), count+1
+	}
+	route.SendAtomic([]byte(l.items[0].entry.Key), raw, count, l.receiver(func(frame []byte) {
+		if resp.IsError(frame) {
+			l.refused(frame, len(scratch) > 1)
+			return
+		}
+		elements := resp.Split(frame)
+		l.checked(asked, elements[readinessAt], elements[readinessAt+1])
+	}))
+}
+
+func (l *lookup) receiver(take func(frame []byte)) upstream.Receiver {
+	return upstream.ReplyFunc(func(frame []byte) {
+		defer l.s.contain()
+		if frame == nil {
+			l.s.hangUp()
+		} else {
+			take(frame)
+		}
+	})
+}
+
+// refused goes on without MULTI, in which a full Redis takes not even reads.
+func (l *lookup) refused(frame []byte, needsScratch bool) {
+	switch {
+	case !resp.HasCode(frame, "OOM") || needsScratch:
+		l.finish(frame)
+	case l.attempts == 0:
+		l.load()
+	default:
+		l.s.w.ownRoute(l.s.id).Send(l.call, l.receiver(l.finish))
+	}
+}
+
+func (l *lookup) checked(asked []*item, readiness, reply []byte) {
+	switch {
+	case resp.HasCode(readiness, "NOSCRIPT") && !l.scriptInFull:
+		l.scriptInFull = true
+		l.check(l.s.w.ownRoute(l.s.id))
+		return
+	case resp.IsError(reply) || len(l.items) == 1 && proofOf(l.call, l.items[0].rule).holds(reply, l.items[0].rule):
+		l.items[0].rule.learn(false)
+		l.deliver(reply)
+		return
+	case resp.IsError(readiness):
+		l.finish(readiness)
+		return
+	}
+	ready, anyCold := true, false
+	for i, answer := range resp.Elements(readiness) {
+		it := asked[i]
+		it.outcome.Cached = store.IsReady(answer)
+		it.cold = !it.outcome.Cached && it.outcome.Items == nil
+		ready, anyCold = ready && it.outcome.Cached, anyCold || it.cold
+	}
+	switch {
+	case ready:
+		l.finish(reply)
+	case anyCold:
+		l.asIs = bytes.Clone(reply)
+		l.load()
+	default: // dropped again already
+		l.loaded()
+	}
+}
+
+// finish answers a read that the reply alone could not have settled.
+func (l *lookup) finish(frame []byte) {
+	for _, it := range l.items {
+		it.rule.learn(!it.outcome.Waited && it.outcome.Err == nil)
+	}
+	l.deliver(frame)
+}
+
+func (l *lookup) deliver(frame []byte) {
+	var overall backfill.Outcome
+	for _, it := range l.items {
+		overall.Waited = overall.Waited || it.outcome.Waited
+		if it.outcome.Err != nil {
+			overall.Err = it.outcome.Err
+		}
+		if l.part == nil && (l.attempts > 0 || !resp.IsError(frame)) {
+			it.rule.count(it.outcome)
+		}
+	}
+	if l.part != nil {
+		l.part(frame, overall)
+		return
+	}
+	if !overall.Waited && overall.Err == nil && !resp.IsError(frame) {
+		l.request.keepHot(frame)
+	}
+	l.request.finish(frame)
+}

@@ -1,0 +1,119 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"readthrough/backfill"
+	"readthrough/internal/command"
+	"readthrough/internal/source"
+	"readthrough/internal/store"
+)
+
+// maxAttempts bounds how often a command waits for a key that keeps being dropped.
+const maxAttempts = 10
+
+var errWontStay = errors.New("the key could not be kept in Redis: Redis takes no writes, or the key keeps changing")
+
+// loadFirst loads a command's mapped keys, runs it on the client's connection,
+// and settles them. It is for commands that must run there, or exactly once.
+func (s *session) loadFirst(call *command.Call, touched touch) bool {
+	if s.queued > 0 || !s.connectFor(call) {
+		return false
+	}
+	server, id, trusted := s.w.server, s.id, s.trusted
+	r, kept := s.enqueue(call).hold(), call.Clone()
+	s.background(func(ctx context.Context) func() {
+		if !trusted {
+			if refusal := server.permits.refusal(ctx, id, kept); refusal != nil {
+				return func() { r.finish(refusal) }
+			}
+		}
+		if err := server.prepare(ctx, &touched); err != nil {
+			return func() { r.fail(err) }
+		}
+		return func() {
+			r.then = func(frame []byte) { r.finishAfter(frame, server.settle(&touched)) }
+			s.send(kept, r)
+		}
+	})
+	return true
+}
+
+// prepare returns once Redis holds every entry that is needed, and their leases are revoked.
+func (s *Server) prepare(ctx context.Context, t *touch) error {
+	outcomes := make([]backfill.Outcome, len(t.uses))
+	defer t.count(outcomes)
+	for range maxAttempts {
+		cold, err := s.Store.BeforeWrite(ctx, t.uses)
+		if err != nil || len(cold) == 0 {
+			return err
+		}
+		if err = t.load(cold, outcomes); err != nil {
+			return err
+		}
+	}
+	return errWontStay
+}
+
+// load loads the uses at the given positions, and adds to their outcomes.
+func (t *touch) load(cold []int, outcomes []backfill.Outcome) (err error) {
+	entries, loaders := make([]store.Entry, len(cold)), map[*source.Plan]*backfill.Loader{}
+	for n, i := range cold {
+		entries[n], loaders[t.uses[i].Plan] = t.uses[i].Entry, t.users[i].rule.loader
+	}
+	for n, outcome := range backfill.Ensure(entries, func(plan *source.Plan) *backfill.Loader { return loaders[plan] }) {
+		use := &t.uses[cold[n]]
+		outcome.Waited = outcome.Waited || outcomes[cold[n]].Waited
+		outcomes[cold[n]], use.KnownAbsent = outcome, outcome.Absent
+		if outcome.Err != nil && use.Plan.MissOnError && use.Role == store.Source {
+			use.KnownAbsent = true
+		} else if outcome.Err != nil {
+			err = outcome.Err
+		}
+	}
+	return err
+}
+
+func (t *touch) count(outcomes []backfill.Outcome) {
+	for i, user := range t.users {
+		if user.reads {
+			user.rule.count(outcomes[i])
+		}
+	}
+}
+
+// afterStep is slow work between Redis's reply and the client's. It gives the reply to pass on.
+type afterStep func(ctx context.Context, frame []byte) []byte
+
+// settle gives the step that follows a prepared command, if it needs one.
+func (s *Server) settle(t *touch) afterStep {
+	uses := t.settling()
+	if len(uses) == 0 {
+		return nil
+	}
+	return func(ctx context.Context, frame []byte) []byte {
+		// The write has happened, whether or not its client is still there.
+		if err := s.Store.AfterWrite(context.WithoutCancel(ctx), uses); err != nil {
+			s.Log.Warn("can't settle the keys of a write", "error", err)
+		}
+		return frame
+	}
+}
+
+// finishAfter finishes the request once the steps that are not nil have run.
+func (r *request) finishAfter(frame []byte, steps ...afterStep) {
+	if steps = slices.DeleteFunc(steps, func(step afterStep) bool { return step == nil }); len(steps) == 0 {
+		r.finish(frame)
+		return
+	}
+	frame = bytes.Clone(frame)
+	r.s.background(func(ctx context.Context) func() {
+		for _, step := range steps {
+			frame = step(ctx, frame)
+		}
+		return func() { r.finish(frame) }
+	})
+}

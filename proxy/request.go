@@ -1,0 +1,169 @@
+package proxy
+
+import (
+	"time"
+
+	"readthrough/internal/command"
+	"readthrough/internal/resp"
+)
+
+const (
+	// One command in timingSample is timed.
+	timingSample     = 16
+	maxSpareRequests = 1 << 14
+	maxSpareBytes    = 4 << 10
+)
+
+// replyQueue holds a session's unanswered commands, oldest first.
+type replyQueue struct {
+	head, tail *request
+	queued     int
+	// Of those queued and not done:
+	holds, mappedReads, writes, blocked, hotWaiting int
+	// heldBytes are replies that wait for an earlier one.
+	heldBytes int
+	// replySize follows the larger of the recent replies.
+	replySize             int
+	progressed, inBarrier bool
+}
+
+// request is one command that awaits its reply.
+type request struct {
+	s    *session
+	next *request
+	// then, if set, is given Redis's reply, and must see to finish.
+	then    func(frame []byte)
+	reply   []byte
+	started time.Duration
+
+	done, muted                       bool
+	holds, mappedRead, writes, blocks bool
+
+	read
+}
+
+// enqueue gives the next command its place among the replies.
+func (s *session) enqueue(call *command.Call) *request {
+	w := s.w
+	r := w.spareRequests
+	if r == nil {
+		r = new(request)
+	} else {
+		w.spareRequests, r.next = r.next, nil
+		w.spareCount--
+	}
+	r.s, r.muted = s, s.replyMode.next()
+	if w.requests++; w.requests%timingSample == 0 {
+		r.started = w.loop.Now()
+	}
+	if call.Access != command.Read && (call.Writes() || call.Kind != command.Shared) {
+		r.writes = true
+		s.writes++
+		s.wrote = s.wrote || call.Writes() || call.Kind == command.Alone
+	}
+	if s.tail == nil {
+		s.head = r
+	} else {
+		s.tail.next = r
+	}
+	s.tail = r
+	s.queued++
+	return r
+}
+
+// hold keeps the client's later commands waiting until this one is finished.
+func (r *request) hold() *request {
+	if !r.holds {
+		r.holds = true
+		r.s.holds++
+	}
+	return r
+}
+
+// block marks a command that must end when its client leaves.
+func (r *request) block() {
+	r.blocks, r.started = true, 0
+	r.s.blocked++
+	r.s.wake()
+}
+
+// Reply implements upstream.Receiver.
+func (r *request) Reply(frame []byte) {
+	defer r.s.contain()
+	switch {
+	case r.then != nil:
+		r.then(frame)
+	case r.rule != nil:
+		r.readAnswered(frame)
+	default:
+		r.finish(frame)
+	}
+}
+
+// Lost implements upstream.Receiver. The command may have run, so it is not sent
+// again: the client sees what it would have seen of Redis.
+func (r *request) Lost() { r.s.hangUp() }
+
+func (r *request) fail(err error) { r.finish(errorReply(err)) }
+
+func errorReply(err error) []byte { return resp.Error("ERR readthrough: " + err.Error()) }
+
+// finish answers the command. The request must not be used afterwards.
+func (r *request) finish(frame []byte) {
+	s := r.s
+	if s.closed {
+		return
+	}
+	s.replySize = max(len(frame), s.replySize-s.replySize/8)
+	if r.muted {
+		frame = nil
+	}
+	r.uncount()
+	if r != s.head {
+		r.done, r.reply = true, append(r.reply, frame...)
+		s.heldBytes += len(frame)
+	} else {
+		s.conn.Write(frame)
+		for s.dequeue(); s.head != nil && s.head.done; s.dequeue() {
+			s.heldBytes -= len(s.head.reply)
+			s.conn.Write(s.head.reply)
+		}
+	}
+	if s.progressed = true; s.stalled || s.ended || s.own != nil || s.hotWaiting > 0 {
+		s.wake()
+	}
+}
+
+func (r *request) uncount() {
+	s := r.s
+	if r.holds {
+		s.holds--
+	}
+	if r.mappedRead {
+		s.mappedReads--
+	}
+	if r.writes {
+		s.writes--
+	}
+	if r.blocks {
+		s.blocked--
+	}
+}
+
+func (s *session) dequeue() {
+	w, r := s.w, s.head
+	if s.head = r.next; s.head == nil {
+		s.tail = nil
+	}
+	s.queued--
+	if r.started != 0 {
+		w.server.Metrics.CommandSeconds.Observe((w.loop.Clock() - r.started).Seconds())
+	}
+	if w.spareCount < maxSpareRequests && cap(r.reply)+cap(r.raw) <= maxSpareBytes {
+		clear(r.hot)
+		clear(r.tickets)
+		*r = request{next: w.spareRequests, reply: r.reply[:0], read: read{raw: r.raw[:0], hot: r.hot[:0], tickets: r.tickets[:0]}}
+		w.spareRequests = r
+		w.spareCount++
+	}
+}

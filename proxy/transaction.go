@@ -1,0 +1,187 @@
+package proxy
+
+import (
+	"context"
+	"strconv"
+
+	"readthrough/internal/command"
+	"readthrough/internal/resp"
+	"readthrough/internal/upstream"
+)
+
+// transaction is what the proxy must know of the commands queued since MULTI.
+type transaction struct {
+	// db follows any SELECT among them.
+	db     int
+	length int
+	// confirmed says that Redis accepted MULTI; doomed, that it refused a command on a mapped key.
+	confirmed, doomed bool
+	touch             touch
+	// noted are the commands whose replies the proxy acts on, by position.
+	noted map[int]*command.Call
+}
+
+func (s *session) multi(call *command.Call) bool {
+	return s.forward(call, func(r *request) {
+		tx := &transaction{db: s.id.DB}
+		s.tx = tx
+		r.then = func(frame []byte) {
+			if tx.confirmed = !resp.IsError(frame); !tx.confirmed && s.tx == tx {
+				s.tx = nil
+			}
+			r.finish(frame)
+			// Redis itself accepts MULTI while busy: the commands behind it must not run singly.
+			if resp.HasCode(frame, "BUSY") {
+				s.hangUp()
+			}
+		}
+	})
+}
+
+// watch loads the watched keys first, so that our own fill does not abort the transaction.
+func (s *session) watch(call *command.Call) bool {
+	if call.Kind == command.Unwatch {
+		return s.endTransaction(call)
+	}
+	if !s.data(call) {
+		return false
+	}
+	s.watching = true
+	return true
+}
+
+// endTransaction forwards a command after which nothing is queued or watched.
+func (s *session) endTransaction(call *command.Call) bool {
+	return s.forward(call, func(r *request) {
+		s.tx, s.watching = nil, false
+		r.then = func(frame []byte) {
+			s.pinUnlessEnded(frame)
+			r.finish(frame)
+		}
+	})
+}
+
+// pinUnlessEnded keeps a connection whose state is unsure from being lent to another client.
+func (s *session) pinUnlessEnded(frame []byte) {
+	s.pinned = s.pinned || resp.IsError(frame) && !resp.HasCode(frame, "EXECABORT")
+}
+
+func (s *session) inTransaction(call *command.Call) bool {
+	switch call.Kind {
+	case command.Exec:
+		return s.exec(call)
+	case command.Discard:
+		return s.endTransaction(call)
+	case command.Reset:
+		return s.reset(call)
+	case command.Multi, command.Watch: // refused, and not queued
+		return s.forward(call, nil)
+	case command.Subscribe, command.Monitor, command.ReplyMode, command.Tunnel:
+		s.tunnelled = s.queued == 0 // EXEC's reply will not be a whole array
+		return false
+	default:
+		return s.queue(call)
+	}
+}
+
+func hasEffect(kind command.Kind) bool {
+	switch kind {
+	case command.Auth, command.Hello, command.Select, command.Label, command.Pinning, command.Tracking,
+		command.Pause, command.Unpause, command.Unannounced:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *session) queue(call *command.Call) bool {
+	tx := s.tx
+	var touched touch
+	if call.WellFormed() {
+		touched = s.w.touchOf(call, tx.db)
+	}
+	noted := call.WellFormed() && (hasEffect(call.Kind) || call.Has(command.NamesKeys))
+	if (noted || len(touched.uses) > 0) && !tx.confirmed {
+		return false // were MULTI refused, it would run at once
+	}
+	return s.forward(call, func(r *request) {
+		if noted {
+			tx.note(call)
+		}
+		if tx.length++; len(touched.uses) > 0 {
+			tx.touch.add(touched)
+			r.then = func(frame []byte) {
+				tx.doomed = tx.doomed || resp.IsError(frame)
+				r.finish(frame)
+			}
+		}
+	})
+}
+
+func (tx *transaction) note(call *command.Call) {
+	if tx.noted == nil {
+		tx.noted = map[int]*command.Call{}
+	}
+	tx.noted[tx.length] = call.Clone()
+	if call.Kind == command.Select {
+		if db, err := strconv.Atoi(string(call.Args[1])); err == nil {
+			tx.db = db
+		}
+	}
+}
+
+// exec loads what the transaction needs, in one batch. Each QUEUED has shown
+// that Redis permits that command.
+func (s *session) exec(call *command.Call) bool {
+	tx := s.tx
+	if len(tx.touch.uses)+len(tx.noted) == 0 || tx.doomed {
+		return s.endTransaction(call)
+	}
+	if s.queued > 0 {
+		return false
+	}
+	r, kept := s.enqueue(call).hold(), call.Clone()
+	s.background(func(ctx context.Context) func() {
+		err := s.w.server.prepare(ctx, &tx.touch)
+		return func() {
+			s.tx, s.watching = nil, false
+			if err != nil {
+				s.own.Send(s.w.parseAgain(resp.AppendCommand(nil, "DISCARD")), upstream.ReplyFunc(func(frame []byte) {
+					s.pinned = s.pinned || frame == nil || resp.IsError(frame)
+					r.fail(err)
+				}))
+				return
+			}
+			r.then = func(frame []byte) { s.executed(r, tx, frame) }
+			s.own.Send(kept, r)
+		}
+	})
+	return true
+}
+
+func (s *session) executed(r *request, tx *transaction, frame []byte) {
+	s.pinUnlessEnded(frame)
+	steps := []afterStep{s.w.server.settle(&tx.touch)}
+	for i, reply := range resp.Elements(frame) {
+		switch call := tx.noted[i]; {
+		case call == nil || resp.IsError(reply):
+		case hasEffect(call.Kind):
+			steps = append(steps, s.broadcast(s.applyEffect(call)))
+		default:
+			steps = append(steps, inElement(i, s.conceal(call.Info, reply)))
+		}
+	}
+	r.finishAfter(frame, steps...)
+}
+
+// inElement applies a step to one element of an array.
+func inElement(i int, step afterStep) afterStep {
+	if step == nil {
+		return nil
+	}
+	return func(ctx context.Context, frame []byte) []byte {
+		elements := resp.Split(frame)
+		elements[i] = step(ctx, elements[i])
+		return resp.Join(elements)
+	}
+}

@@ -1,0 +1,60 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+
+	"readthrough/internal/command"
+	"readthrough/internal/resp"
+	"readthrough/internal/store"
+	"readthrough/internal/upstream"
+)
+
+// wait forwards WAIT or WAITAOF. Redis waits for the writes of the connection that
+// asks, and the client's went over others. So it follows a write of our own, which
+// is later than all of them.
+func (s *session) wait(call *command.Call) bool {
+	if !s.wrote || s.id.Locked {
+		return s.forward(call, nil)
+	}
+	if s.queued > 0 {
+		return false
+	}
+	r, kept, id, trusted := s.enqueue(call).hold(), call.Clone(), s.id, s.trusted
+	start := func() {
+		var refusal []byte
+		r.then = func(frame []byte) {
+			if refusal != nil {
+				frame = refusal
+			}
+			r.finish(frame)
+		}
+		writeFirst := func(own *upstream.Own) {
+			const marker = store.Prefix + "wait"
+			own.Send(s.w.parseAgain(resp.AppendCommand(nil, "SET", marker, "", "PX", "1000")), upstream.ReplyFunc(func(frame []byte) {
+				if frame != nil && (resp.HasCode(frame, "OOM") || resp.HasCode(frame, "NOPERM")) {
+					refusal = bytes.Clone(frame)
+				}
+			}))
+			own.Send(s.w.parseAgain(resp.AppendCommand(nil, "DEL", marker)), upstream.Ignore{})
+		}
+		if s.own != nil && trusted {
+			writeFirst(s.own)
+			s.send(kept, r)
+			return
+		}
+		r.block()
+		s.takeDetour(s.w.server.Topology.Self(id.DB, id.RESP3), kept, r, writeFirst)
+	}
+	if trusted {
+		start()
+		return true
+	}
+	s.background(func(ctx context.Context) func() {
+		if refusal := s.w.server.permits.refusal(ctx, id, kept); refusal != nil {
+			return func() { r.finish(refusal) }
+		}
+		return start
+	})
+	return true
+}

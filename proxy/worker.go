@@ -1,0 +1,129 @@
+package proxy
+
+import (
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"readthrough/backfill"
+	"readthrough/internal/command"
+	"readthrough/internal/hotcache"
+	"readthrough/internal/netloop"
+	"readthrough/internal/upstream"
+)
+
+// worker is one event loop and all that its sessions share.
+type worker struct {
+	server   *Server
+	loop     *netloop.Loop
+	lanes    *upstream.Lanes
+	hot      *hotcache.Cache
+	sessions map[*session]struct{}
+
+	commands  *command.Table
+	counters  []prometheus.Counter
+	fieldTTLs bool
+	rules     *ruleSet
+
+	// atDoor are the sessions that wait to learn whether Redis wants a password.
+	atDoor []*session
+	// misses go to their loaders together, at the end of the turn.
+	misses map[*backfill.Loader][]*backfill.Request
+	// named is the session whose name each trial lane bears.
+	named map[*upstream.Route]*session
+	// pausedUntil ends a CLIENT PAUSE, during which a lane would hold reads behind writes.
+	pausedUntil time.Duration
+	draining    bool
+	memory      atomic.Int64
+
+	// The rest is storage that is reused from one command to the next.
+	spareRequests *request
+	spareCount    int
+	requests      uint
+	call, reread  command.Call
+	keys          []command.Key
+	scratch       []byte
+	found         []*hotcache.Reply
+}
+
+func newWorker(server *Server, loop *netloop.Loop) *worker {
+	w := &worker{
+		server: server, loop: loop, rules: server.rules.Load(),
+		lanes:    upstream.NewLanes(loop, server.Topology, server.Metrics.Lanes, server.Metrics.OwnConnections),
+		sessions: map[*session]struct{}{},
+		named:    map[*upstream.Route]*session{},
+		misses:   map[*backfill.Loader][]*backfill.Request{},
+	}
+	w.hot = hotcache.New(loop, w.lanes, server.Topology, server.HotCacheSize/server.Threads, server.Metrics)
+	loop.OnTick(w.review)
+	return w
+}
+
+func (w *worker) useCommands(table *command.Table) {
+	w.commands, w.counters = table, make([]prometheus.Counter, table.Len())
+	w.fieldTTLs = table.Supports("hpttl")
+}
+
+func (w *worker) adopt(socket net.Conn, greeting []byte) {
+	s := &session{w: w, replyQueue: replyQueue{replySize: unknownReplySize}}
+	s.become(upstream.Identity{})
+	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok && w.server.ProtectedMode {
+		s.stranger = !peer.IP.IsLoopback()
+	}
+	s.conn = w.loop.NewConn(s)
+	w.sessions[s] = struct{}{}
+	s.conn.Attach(socket, greeting)
+}
+
+func (w *worker) count(info *command.Info) {
+	if w.counters[info.Index] == nil {
+		w.counters[info.Index] = w.server.Metrics.Command(info.Name)
+	}
+	w.counters[info.Index].Inc()
+}
+
+// parseAgain parses a command that a request has kept. The result is valid until the next call.
+func (w *worker) parseAgain(raw []byte) *command.Call {
+	w.reread = w.commands.Parse(raw, w.reread.Args)
+	return &w.reread
+}
+
+// keysOf gives the call's keys. The result is valid until the next call.
+func (w *worker) keysOf(call *command.Call) []command.Key {
+	w.keys = call.AppendKeys(w.keys[:0])
+	return w.keys
+}
+
+func (w *worker) paused() bool { return w.loop.Now() < w.pausedUntil }
+
+// ownRoute carries commands under the proxy's identity, in a client's database and protocol.
+func (w *worker) ownRoute(client upstream.Identity) *upstream.Route {
+	return w.lanes.Route(w.server.Topology.Self(client.DB, client.RESP3), upstream.Commands)
+}
+
+func (w *worker) load(rule *rule, request *backfill.Request) {
+	if len(w.misses) == 0 {
+		w.loop.Defer(netloop.Func(w.submitMisses))
+	}
+	w.misses[rule.loader] = append(w.misses[rule.loader], request)
+}
+
+func (w *worker) submitMisses() {
+	for loader, requests := range w.misses {
+		loader.Submit(requests)
+	}
+	clear(w.misses)
+}
+
+func (w *worker) review() {
+	// Reused storage must not keep a large command's buffer alive.
+	w.call, w.reread, w.keys, w.scratch, w.found = command.Call{}, command.Call{}, nil, nil, nil
+	w.enforceMemoryLimits()
+	if w.draining {
+		for s := range w.sessions {
+			s.drain()
+		}
+	}
+}
