@@ -33,6 +33,8 @@ func (h *health) ready() error {
 		return errors.New("shutting down")
 	case !h.redisUp.Load():
 		return errors.New("no answer from Redis")
+	case !h.feed.Ready():
+		return errors.New("catching up with the binlog")
 	}
 	return nil
 }

@@ -101,6 +101,7 @@ func (k *mappingKeeper) use(ctx context.Context, file *mapping.File) error {
 		return err
 	}
 	k.server.SetCatalog(catalog)
+	k.feed.CatalogChanged()
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"readthrough/backfill"
 	"readthrough/internal/audit"
+	"readthrough/internal/invalidate"
 	"readthrough/internal/mapping"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
@@ -54,6 +55,8 @@ type service struct {
 	db       *source.DB
 	mappings *mappingKeeper
 	health   *health
+	store    *store.Store
+	feed     *invalidate.Feed
 	server   *proxy.Server
 }
 
@@ -79,6 +82,11 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	s.store = store.New(s.topology)
+	s.feed = invalidate.New(invalidate.Options{
+		DB: s.db, Store: s.store, Mode: c.Binlog, Metrics: s.metrics, Log: log,
+		Catalog: func() *source.Catalog { return s.server.Catalog() }, Rebind: s.mappings.rebind,
+	})
 	if s.server, err = proxy.New(c.proxyOptions(s), catalog); err != nil {
 		return err
 	}
@@ -94,17 +102,16 @@ func (c *serveCommand) proxyOptions(s *service) proxy.Options {
 	if threads <= 0 { // the other half is for loads, the binlog and the collector
 		threads = min(max(runtime.GOMAXPROCS(0)/2, 1), maxDefaultThreads)
 	}
-	entries := store.New(s.topology)
 	return proxy.Options{
-		Topology: s.topology, Store: entries, Metrics: s.metrics, Log: s.log,
+		Topology: s.topology, Store: s.store, Metrics: s.metrics, Log: s.log,
 		Filler: backfill.New(backfill.Options{
-			Store: entries, Metrics: s.metrics, QueriesPerRule: max(c.MySQLConnections/2, 1),
-			TTLCap: func() time.Duration { return 0 },
+			Store: s.store, Metrics: s.metrics, QueriesPerRule: max(c.MySQLConnections/2, 1),
+			TTLCap: s.feed.TTLCap,
 		}),
 		Shadow:  audit.NewShadow(s.topology, s.metrics, s.log),
 		Threads: threads, HotCacheSize: int(c.HotCacheSize), ProtectedMode: c.ProtectedMode,
 		Limits: proxy.Limits{MaxClients: c.MaxClients, MaxClientBuffer: int(c.MaxClientBuffer), MaxClientMemory: int(c.MaxClientMemory)},
-		Reload: s.mappings.reload,
+		Reload: s.mappings.reload, Invalidate: s.feed.Sweep,
 	}
 }
 
@@ -129,6 +136,7 @@ func (c *serveCommand) serve(ctx context.Context, s *service) error {
 	parts.Go(func() error { return ignore(web.Serve(scrapers), http.ErrServerClosed) })
 	parts.Go(func() error { return s.health.watch(running) })
 	parts.Go(func() error { return s.mappings.watch(running) })
+	parts.Go(func() error { return s.feed.Run(running) })
 	parts.Go(func() error { s.server.Filler.Run(running); return nil })
 	parts.Go(func() error { s.server.Shadow.Run(running); return nil })
 	s.log.Info("serving", "version", version, "listen", clients.Addr(), "metrics", scrapers.Addr(), "rules", len(s.server.Catalog().Plans))
