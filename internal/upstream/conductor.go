@@ -1,8 +1,6 @@
 package upstream
 
 import (
-	"slices"
-
 	"readthrough/internal/command"
 	"readthrough/internal/netloop"
 	"readthrough/internal/resp"
@@ -32,6 +30,8 @@ type conductor struct {
 	pace       pace
 	blocked    bool
 	closing    bool
+	// letIn says that a node has shown that the client needs no further password.
+	letIn bool
 	// answering is the link whose reply is being delivered.
 	answering *link
 
@@ -49,7 +49,7 @@ type queued struct {
 }
 
 func newConductor(own *Own) *conductor {
-	c := &conductor{own: own, route: Route{lanes: own.lanes, carrier: own}}
+	c := &conductor{own: own, route: Route{lanes: own.lanes, carrier: own}, letIn: !own.id.Locked}
 	if own.lanes.topology.cluster != nil {
 		c.route.order = newOrder(own.lanes, own)
 	}
@@ -70,7 +70,7 @@ func (c *conductor) send(call *command.Call, to Receiver) {
 
 func (c *conductor) paceOf(call *command.Call) pace {
 	switch {
-	case call.Kind == command.Reset:
+	case call.Kind == command.Reset || c.mayBeLockedOut():
 		return alone
 	case c.tx != nil || call.Kind == command.Multi:
 		return queueing
@@ -88,7 +88,33 @@ func (c *conductor) mayStart(call *command.Call) bool {
 func (c *conductor) start(call *command.Call, to Receiver) {
 	c.pace, c.blocked = c.paceOf(call), c.tx == nil && call.Blocks()
 	c.running++
-	to = &finisher{c, to}
+	if to = (&finisher{c, to}); c.mayBeLockedOut() {
+		c.askFirst(call.Clone(), to)
+	} else {
+		c.run(call, to)
+	}
+}
+
+func (c *conductor) mayBeLockedOut() bool { return !c.letIn && !c.own.id.Given }
+
+// askFirst keeps a client that owes a password on one node. Another may ask for
+// none, and be safe only because it trusts the proxy's address.
+func (c *conductor) askFirst(call *command.Call, to Receiver) {
+	l := c.own.anyLink()
+	l.pipe.send(resp.AppendCommand(nil, "PING"), ReplyFunc(func(frame []byte) {
+		c.letIn = frame != nil && !l.pipe.closed && !resp.HasCode(frame, "NOAUTH")
+		switch {
+		case l.pipe.closed:
+			to.Lost()
+		case c.letIn || call.Kind == command.Auth || call.Kind == command.Hello:
+			c.run(call, to)
+		default:
+			l.send(call, to)
+		}
+	}))
+}
+
+func (c *conductor) run(call *command.Call, to Receiver) {
 	switch {
 	case call.Kind == command.Reset:
 		c.reset(call, to)
@@ -173,7 +199,7 @@ func (c *conductor) closeWrite() {
 	}
 	open := false
 	for _, l := range c.own.links {
-		if l.pipe.waiting.len() > 0 || l.tunnelling {
+		if l.pipe.waiting.len() > 0 {
 			l.pipe.conn.CloseWrite()
 			open = true
 		}
@@ -193,65 +219,4 @@ func (c *conductor) end() {
 	for c.queuedSize = 0; c.queue.len() > 0; {
 		c.queue.pop().to.Lost()
 	}
-}
-
-// sendToOpen sends a command that changes a connection on every link. If the
-// nodes disagree about it, the links no longer make one connection.
-func (c *conductor) sendToOpen(call *command.Call, to Receiver) {
-	c.own.anyLink()
-	links := c.own.links
-	g := c.own.lanes.gather(len(links), func(g *gather) []byte {
-		if failed := resp.IsError(g.replies[0]); slices.ContainsFunc(g.replies, func(reply []byte) bool { return resp.IsError(reply) != failed }) {
-			c.own.lanes.loop.Defer(netloop.Func(func() { c.own.end(false) }))
-			c.running++ // nothing more starts
-		}
-		return mergeFirst(g)
-	}, to)
-	for i, l := range links {
-		l.send(call, &g.parts[i])
-	}
-}
-
-func (c *conductor) sendToAll(call *command.Call, to Receiver) {
-	for _, node := range c.own.lanes.topology.Nodes() {
-		c.own.linkTo(node)
-	}
-	c.sendToOpen(call, to)
-}
-
-func (c *conductor) reset(call *command.Call, to Receiver) {
-	if call.WellFormed() {
-		c.tx, c.watched, c.settings = nil, nil, nil
-		c.closeMirrors()
-	}
-	c.sendToOpen(call, to)
-}
-
-// remember adds a command to the settings if it succeeds.
-func (c *conductor) remember(raw []byte, to Receiver) Receiver {
-	setting := string(raw)
-	return stateChange{to, func() {
-		c.settings = append(slices.DeleteFunc(c.settings, func(old string) bool { return old == setting }), setting)
-	}}
-}
-
-// track turns tracking on or off on every master. CLIENT CACHING is about the
-// next command, which may go to several nodes; so every read is tracked, and at
-// worst the client hears of keys that it did not keep.
-func (c *conductor) track(call *command.Call, to Receiver) {
-	args := slices.Clone(call.Args[:3])
-	for i := 3; i < len(call.Args); i++ {
-		switch {
-		case call.Is(i, "redirect"):
-			c.own.lanes.answer(to, resp.Error("ERR readthrough: REDIRECT needs a single Redis, as each node has its own client ids; use RESP3"))
-			return
-		case call.Is(i, "prefix") && i+1 < len(call.Args):
-			args = append(args, call.Args[i], call.Args[i+1])
-			i++
-		case !call.Is(i, "optin") && !call.Is(i, "optout"):
-			args = append(args, call.Args[i])
-		}
-	}
-	raw := resp.AppendCommand(nil, args...)
-	c.sendToAll(&command.Call{Info: call.Info, Args: args, Raw: raw}, c.remember(raw, to))
 }

@@ -74,7 +74,7 @@ func (l *Lanes) Route(id Identity, purpose Purpose) *Route {
 		set.route = Route{lanes: l, carrier: set, set: set}
 		l.sets[key] = set
 	}
-	if l.topology.cluster == nil {
+	if l.topology.cluster == nil || purpose == Trials {
 		return &set.route
 	}
 	return &Route{lanes: l, carrier: set, set: set, order: newOrder(l, set)}

@@ -97,7 +97,7 @@ func (l *link) lost(refused bool) {
 	case o.closed:
 	case o.conductor == nil:
 		o.end(refused)
-	case l.listening() || l.tunnelling || o.conductor.dependsOn(l, refused):
+	case l.listening() || o.conductor.dependsOn(l, refused):
 		o.end(false)
 	default:
 		o.links = slices.DeleteFunc(slices.Clone(o.links), func(other *link) bool { return other == l })

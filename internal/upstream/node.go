@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -29,7 +30,7 @@ type Node struct {
 	unknown  func() error
 	homeSlot atomic.Int32
 	deposed  atomic.Bool
-	// unreachable says that the latest dial failed.
+	// unreachable says that a dial or Ping has failed, and no Ping has been answered since.
 	unreachable atomic.Bool
 
 	mu      sync.Mutex
@@ -63,7 +64,7 @@ func (n *Node) Dial(ctx context.Context) (_ net.Conn, err error) {
 	if n.unknown != nil {
 		return nil, n.unknown()
 	}
-	defer func() { n.unreachable.Store(err != nil) }()
+	defer func() { n.unreachable.CompareAndSwap(false, err != nil) }()
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	if n.access.tls == nil {
 		return dialer.DialContext(ctx, n.access.network, n.addr)
@@ -109,7 +110,9 @@ func (n *Node) client(key clientKey) *redis.Client {
 
 // Ping returns an error that names the node unless it answers.
 func (n *Node) Ping(ctx context.Context) error {
-	if err := n.Client(0).Ping(ctx).Err(); err != nil {
+	err := n.Client(0).Ping(ctx).Err()
+	_, answered := errors.AsType[redis.Error](err)
+	if n.unreachable.Store(err != nil && !answered); err != nil {
 		return fmt.Errorf("redis at %s: %w", n.addr, err)
 	}
 	return nil

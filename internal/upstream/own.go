@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"readthrough/internal/command"
+	"readthrough/internal/netloop"
 	"readthrough/internal/resp"
 )
 
@@ -13,6 +14,8 @@ const (
 	spareTime  = 2 * time.Second
 	sparesKept = 2
 )
+
+const noTunnel = "-ERR Protocol error: this input is malformed, or needs a single Redis behind readthrough\r\n"
 
 // Holder is the client of an Own.
 type Holder interface {
@@ -77,26 +80,39 @@ func (o *Own) Send(call *command.Call, to Receiver) {
 	}
 }
 
-// SendToEach sends one raw command to every master, ahead of the next Send, and ignores the replies.
-func (o *Own) SendToEach(raw func(*Node) []byte) {
+// SendToEach sends one raw command to every master, and tells to about each. No
+// reply may be outstanding but to earlier such commands.
+func (o *Own) SendToEach(raw func(*Node) []byte, to Receiver) {
 	if o.conductor == nil {
-		o.links[0].pipe.send(raw(o.links[0].pipe.node), Ignore{})
+		o.links[0].pipe.send(raw(o.links[0].pipe.node), to)
 		return
 	}
+	to = rewrite{to, func(frame []byte) []byte {
+		if _, redirected := redirectionIn(frame); redirected {
+			o.lanes.topology.Refresh()
+			return []byte(stillMoving)
+		}
+		return frame
+	}}
 	for _, node := range o.lanes.topology.Nodes() {
 		if pipe := o.pipeTo(node); pipe != nil {
-			pipe.send(raw(node), Ignore{})
+			pipe.send(raw(node), to)
 		}
 	}
 }
 
-// Tunnel sends bytes unseen, to one node. From then on the holder is pushed
-// whatever comes back. No reply may be outstanding.
+// Tunnel sends bytes unseen. From then on the holder is pushed whatever comes back.
+// No reply may be outstanding. Among several nodes it ends the connection with an
+// error instead, as unseen commands would put their keys on the wrong one.
 func (o *Own) Tunnel(data []byte) {
-	if o.closed {
+	if o.conductor != nil {
+		o.lanes.loop.Defer(netloop.Func(func() {
+			o.push([]byte(noTunnel))
+			o.end(false)
+		}))
 		return
 	}
-	l := o.anyLink()
+	l := o.links[0]
 	takeOver := func([]byte) {
 		if o.holder != nil {
 			l.pipe.raw = o.holder.Push

@@ -67,12 +67,12 @@ func (l *Lanes) dial(node *Node, id Identity, user pipeUser) *pipe {
 	p.conn, l.pipes[p] = l.loop.NewConn(p), struct{}{}
 	go func() {
 		socket, err := connect(context.Background(), node, id)
-		l.loop.Post(netloop.Func(func() { p.connected(socket, err) }))
+		l.loop.Post(netloop.Func(func() { p.connected(id, socket, err) }))
 	}()
 	return p
 }
 
-func (p *pipe) connected(socket net.Conn, err error) {
+func (p *pipe) connected(id Identity, socket net.Conn, err error) {
 	var refusal refusalError
 	switch {
 	case err == nil:
@@ -80,8 +80,9 @@ func (p *pipe) connected(socket net.Conn, err error) {
 	case errors.As(err, &refusal) && resp.HasCode(refusal, "BUSY"):
 		// Redis would have said the same to each command.
 		p.end(refusal)
-	case refusal == nil && p.lanes.spread:
-		// Nothing was sent, and the client's other keys are still served.
+	case refusal == nil && p.lanes.spread && !id.Locked:
+		// Nothing was sent, and the client's other keys are still served. A client
+		// that is not in yet loses nothing by connecting again.
 		p.lanes.topology.Refresh()
 		p.end(resp.Error("ERR readthrough: redis at " + p.node.addr + " is unreachable"))
 	default:

@@ -77,16 +77,21 @@ func (r *Route) Send(call *command.Call, to Receiver) {
 	}
 }
 
-// SendBeside sends one raw command of the proxy's to the node that holds key. If
-// it has several keys, they must be of key's group, and it must not write.
+// SendBeside sends one raw command of the proxy's to the node that holds key or,
+// with a nil key, to the node that answers commands without one.
 func (r *Route) SendBeside(key, raw []byte, to Receiver) {
-	r.dispatch(&parcel{raw: raw, group: r.lanes.topology.Group(resp.View(key)), writes: true}, to)
+	if t := r.lanes.topology; key == nil {
+		r.dispatch(&parcel{raw: raw, node: t.anchor(), group: noGroup}, to)
+	} else {
+		r.dispatch(&parcel{raw: raw, group: t.Group(resp.View(key)), writes: true}, to)
+	}
 }
 
 // SendAtomic runs count raw commands in one MULTI on the node that holds key.
-// The reply is EXEC's array or, if nothing ran, the error that was the cause.
+// The reply is EXEC's array or, if nothing ran, the error that was the cause. All
+// keys must be of one Group. While they migrate, a later command can overtake it.
 func (r *Route) SendAtomic(key, raw []byte, count int, to Receiver) {
-	r.dispatch(&parcel{raw: raw, atomic: count, group: r.lanes.topology.Group(resp.View(key)), several: true, writes: true}, to)
+	r.dispatch(&parcel{raw: raw, atomic: count, group: r.lanes.topology.Group(resp.View(key)), writes: true}, to)
 }
 
 func (r *Route) dispatch(p *parcel, to Receiver) {
