@@ -22,7 +22,7 @@ const (
 
 // Load reads and parses the mapping at path.
 func Load(path string) (*File, error) {
-	file, err := os.Open(path) //nolint:gosec // The operator names the file.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("read mapping: %w", err)
 	}

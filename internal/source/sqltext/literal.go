@@ -1,0 +1,33 @@
+package sqltext
+
+import (
+	"encoding/hex"
+	"strings"
+)
+
+// QuoteName quotes a dotted name, leaving out empty parts.
+func QuoteName(parts ...string) string {
+	var quoted []string
+	for _, part := range parts {
+		if part != "" {
+			quoted = append(quoted, "`"+strings.ReplaceAll(part, "`", "``")+"`")
+		}
+	}
+	return strings.Join(quoted, ".")
+}
+
+// AppendText appends UTF-8 text as a literal. It never needs an escape, so it means the same in every sql_mode:
+// whatever is not plainly harmless is written in hexadecimal.
+func AppendText(dst []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; !alphanumeric(c) && strings.IndexByte("_.@:+-", c) < 0 {
+			return AppendBytes(append(dst, "_utf8mb4 "...), text)
+		}
+	}
+	return append(append(append(dst, '\''), text...), '\'')
+}
+
+// AppendBytes appends a binary string as a literal.
+func AppendBytes(dst []byte, data string) []byte {
+	return append(hex.AppendEncode(append(dst, "X'"...), []byte(data)), '\'')
+}
