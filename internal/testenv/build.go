@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -69,4 +70,22 @@ func statSources(root string) error {
 		}
 		return nil
 	})
+}
+
+// BuildMutant builds a proxy in which one piece of a source file is replaced, to
+// show that a test fails without it. The file is named from the repository's root.
+func BuildMutant(t testing.TB, file, from, to string) string {
+	t.Helper()
+	root, err := Root()
+	require.NoError(t, err)
+	original, folder := filepath.Join(root, file), t.TempDir()
+	patched, overlay := filepath.Join(folder, "patched"), filepath.Join(folder, "overlay.json")
+	text, err := os.ReadFile(original)
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(text), from), "the patch no longer fits %s", file)
+	require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(string(text), from, to, 1)), 0o600))
+	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
+	return BuildProxy(t, "-overlay", overlay)
 }

@@ -1,0 +1,2 @@
+// Package hot tests that replies from the hot cache can't be told from Redis's.
+package hot
