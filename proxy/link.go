@@ -36,6 +36,7 @@ func (s *session) connectFor(call *command.Call) bool {
 func (s *session) connectOwn() bool {
 	if s.own == nil && s.queued == 0 {
 		s.own = s.w.lanes.Borrow(s.id, s.labels, s)
+		s.own.Announce(s.reachedAt)
 	}
 	return s.own != nil && s.own.Unsent() < backlog
 }

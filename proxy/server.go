@@ -44,6 +44,8 @@ type Options struct {
 	// HotCacheSize is in bytes, over all loops.
 	HotCacheSize  int
 	ProtectedMode bool
+	// Announce, if set, is the host:port that cluster-aware clients are told to use.
+	Announce string
 	Limits
 
 	// Reload and Invalidate do the work of RT.RELOAD and RT.INVALIDATE.

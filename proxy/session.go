@@ -14,6 +14,8 @@ type session struct {
 	w     *worker
 	conn  *netloop.Conn
 	guard resp.Guard
+	// reachedAt is the proxy's address as the client knows it.
+	reachedAt string
 
 	// What Redis would know about the connection.
 	id        upstream.Identity

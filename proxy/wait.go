@@ -30,13 +30,15 @@ func (s *session) wait(call *command.Call) bool {
 			r.finish(frame)
 		}
 		writeFirst := func(own *upstream.Own) {
-			const marker = store.Prefix + "wait"
-			own.Send(s.w.parseAgain(resp.AppendCommand(nil, "SET", marker, "", "PX", "1000")), upstream.ReplyFunc(func(frame []byte) {
-				if frame != nil && (resp.HasCode(frame, "OOM") || resp.HasCode(frame, "NOPERM")) {
+			marker := func(node *upstream.Node) string { return store.Prefix + "wait" + node.Home() }
+			own.SendToEach(func(node *upstream.Node) []byte {
+				return resp.AppendCommand(nil, "SET", marker(node), "", "PX", "1000")
+			}, upstream.ReplyFunc(func(frame []byte) {
+				if frame != nil && (resp.HasCode(frame, "OOM") || resp.HasCode(frame, "NOPERM") || resp.HasCode(frame, "TRYAGAIN")) {
 					refusal = bytes.Clone(frame)
 				}
 			}))
-			own.Send(s.w.parseAgain(resp.AppendCommand(nil, "DEL", marker)), upstream.Ignore{})
+			own.SendToEach(func(node *upstream.Node) []byte { return resp.AppendCommand(nil, "DEL", marker(node)) }, upstream.Ignore{})
 		}
 		if s.own != nil && trusted {
 			writeFirst(s.own)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net"
 	"sync/atomic"
 	"time"
@@ -68,6 +69,7 @@ func (w *worker) useCommands(table *command.Table) {
 
 func (w *worker) adopt(socket net.Conn, greeting []byte) {
 	s := &session{w: w, replyQueue: replyQueue{replySize: unknownReplySize}}
+	s.reachedAt = cmp.Or(w.server.Announce, socket.LocalAddr().String())
 	s.become(upstream.Identity{})
 	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok && w.server.ProtectedMode {
 		s.stranger = !peer.IP.IsLoopback()

@@ -35,7 +35,7 @@ type batchedWrite struct {
 func (s *session) write(call *command.Call) bool {
 	touched := s.w.touchOf(call, s.id.DB)
 	switch {
-	case len(touched.uses) == 0:
+	case len(touched.uses) == 0, !touched.onlyReplaces() && !s.w.lanes.Together(call): // the latter gets CROSSSLOT
 		return s.forward(call, nil)
 	case !touched.onlyReplaces() && !s.mayGuard(call):
 		return s.loadFirst(call, touched)

@@ -33,11 +33,12 @@ type serveCommand struct {
 	redisFlags
 	mysqlFlags
 
-	Metrics       string        `default:"127.0.0.1:9380" placeholder:"ADDRESS" help:"Where to serve metrics, health checks and the status page (default: ${default})."`
-	Pprof         bool          `help:"Also serve Go's profiles there, under /debug/pprof/."`
-	Binlog        string        `default:"auto" enum:"auto,required,off" group:"MySQL" help:"Follow the binlog: auto (if the server allows it), required or off."`
-	ProtectedMode bool          `default:"true" negatable:"" group:"Clients" help:"When Redis asks for no password, accept loopback clients only (default: on)."`
-	DrainTimeout  time.Duration `default:"10s" group:"Clients" help:"How long SIGTERM waits for commands and transactions under way."`
+	Metrics         string        `default:"127.0.0.1:9380" placeholder:"ADDRESS" help:"Where to serve metrics, health checks and the status page (default: ${default})."`
+	Pprof           bool          `help:"Also serve Go's profiles there, under /debug/pprof/."`
+	Binlog          string        `default:"auto" enum:"auto,required,off" group:"MySQL" help:"Follow the binlog: auto (if the server allows it), required or off."`
+	ProtectedMode   bool          `default:"true" negatable:"" group:"Clients" help:"When Redis asks for no password, accept loopback clients only (default: on)."`
+	ClusterAnnounce string        `group:"Clients" placeholder:"HOST:PORT" help:"The address that cluster-aware clients are told owns every slot (default: the one they connected to)."`
+	DrainTimeout    time.Duration `default:"10s" group:"Clients" help:"How long SIGTERM waits for commands and transactions under way."`
 
 	Threads         int      `group:"Limits" placeholder:"N" help:"Event loops (default: half the CPUs, from 1 to 8)."`
 	HotCacheSize    byteSize `default:"256MiB" group:"Limits" help:"Memory for often-read replies; 0 turns the hot cache off."`
@@ -61,6 +62,9 @@ type service struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	if _, _, err = net.SplitHostPort(c.ClusterAnnounce); err != nil && c.ClusterAnnounce != "" {
+		return fmt.Errorf("--cluster-announce: %w", err)
+	}
 	file, err := mapping.Load(c.Mapping)
 	if err != nil {
 		return err
@@ -109,7 +113,7 @@ func (c *serveCommand) proxyOptions(s *service) proxy.Options {
 			TTLCap: s.feed.TTLCap,
 		}),
 		Shadow:  audit.NewShadow(s.topology, s.metrics, s.log),
-		Threads: threads, HotCacheSize: int(c.HotCacheSize), ProtectedMode: c.ProtectedMode,
+		Threads: threads, HotCacheSize: int(c.HotCacheSize), ProtectedMode: c.ProtectedMode, Announce: c.ClusterAnnounce,
 		Limits: proxy.Limits{MaxClients: c.MaxClients, MaxClientBuffer: int(c.MaxClientBuffer), MaxClientMemory: int(c.MaxClientMemory)},
 		Reload: s.mappings.reload, Invalidate: s.feed.Sweep,
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // Prefix starts the name of every key that the proxy keeps for itself.
-const Prefix = "__rt:"
+const Prefix = upstream.ReservedPrefix
 
 const (
 	notePrefix    = Prefix + "n:"

@@ -36,11 +36,13 @@ type conductor struct {
 	answering *link
 
 	// settings are the raw commands that a new link needs beyond the identity and labels.
-	settings  []string
-	announced string
-	watched   *watch
-	tx        *transaction
-	mirrors   []*mirror
+	settings []string
+	// invalidations wait for the replies in flight.
+	invalidations []byte
+	announced     string
+	watched       *watch
+	tx            *transaction
+	mirrors       []*mirror
 }
 
 type queued struct {
@@ -82,7 +84,7 @@ func (c *conductor) paceOf(call *command.Call) pace {
 }
 
 func (c *conductor) mayStart(call *command.Call) bool {
-	return c.running == 0 || c.pace != alone && c.pace == c.paceOf(call)
+	return c.running == 0 || c.pace != alone && c.invalidations == nil && c.pace == c.paceOf(call)
 }
 
 func (c *conductor) start(call *command.Call, to Receiver) {
@@ -176,6 +178,10 @@ func (f *finisher) Lost() {
 func (c *conductor) finished() {
 	c.running--
 	c.blocked = c.blocked && c.running > 0
+	if c.running == 0 && c.invalidations != nil {
+		c.own.push(c.invalidations)
+		c.invalidations = nil
+	}
 	waiting := c.queue.len()
 	for c.queue.len() > 0 && !c.own.closed && c.mayStart(c.queue.peek().call) {
 		next := c.queue.pop()

@@ -82,7 +82,7 @@ func (l *link) intercept(frame []byte) bool {
 	}
 	if answers {
 		l.pipe.waiting.pop().Reply(frame)
-	} else {
+	} else if c := l.own.conductor; c == nil || !c.holdsBack(frame) {
 		l.own.push(frame)
 	}
 	return true

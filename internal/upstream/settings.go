@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"slices"
 
 	"readthrough/internal/command"
@@ -46,6 +47,16 @@ func (c *conductor) remember(raw []byte, to Receiver) Receiver {
 	return stateChange{to, func() {
 		c.settings = append(slices.DeleteFunc(c.settings, func(old string) bool { return old == setting }), setting)
 	}}
+}
+
+// holdsBack keeps an invalidation while commands run. It may be about a reply that
+// still waits for another node's, and the client would then cache that reply for good.
+func (c *conductor) holdsBack(push []byte) bool {
+	if c.running == 0 || c.blocked || !bytes.HasPrefix(push, []byte(">2\r\n$10\r\ninvalidate\r\n")) {
+		return false
+	}
+	c.invalidations = append(c.invalidations, push...)
+	return true
 }
 
 // track turns tracking on or off on every master. CLIENT CACHING is about the
