@@ -125,7 +125,8 @@ func (r *reader) query(header *replication.EventHeader, schema, text string) err
 }
 
 func (r *reader) end(header *replication.EventHeader, outcome Outcome) error {
-	// Offsets are 0 in events that the server makes up, and wrap in a file above 4 GB. An earlier boundary is safe.
+	// Offsets are 0 in events that the server makes up, and wrap in a file above 4 GB. An earlier boundary is safe,
+	// unlike a guessed one: the library's FillZeroLogPos would put a stream's first boundary inside an event.
 	r.position.Offset = max(r.position.Offset, uint64(header.LogPos))
 	boundary := Boundary{Position: r.position, Outcome: outcome, XID: r.xid}
 	r.inside, r.xid = false, ""

@@ -99,7 +99,6 @@ func (c *Client) streamConfig(ctx context.Context, server Server) (replication.B
 		ReadTimeout:               silenceLimit,
 		DisableRetrySync:          true, // it could resume in the middle of a transaction
 		TimestampStringLocation:   time.UTC,
-		FillZeroLogPos:            true,
 		DiscardGTIDSet:            true,
 		EventCacheCount:           1,
 		PayloadDecoderConcurrency: 1,

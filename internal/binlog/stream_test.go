@@ -153,10 +153,12 @@ func TestStream(t *testing.T) {
 
 func TestAPositionThatIsGoneIsAGap(t *testing.T) {
 	f := newFixture(t, testenv.SharedMySQL(t))
-	confirmed, err := f.read(t, f.head(t))
+	head := f.head(t)
+	confirmed, err := f.read(t, head)
 	require.ErrorIs(t, err, errSeenEnough)
 	good := confirmed.last
 	require.NotZero(t, good.Created)
+	require.Equal(t, head.String(), good.String())
 
 	for name, from := range map[string]Position{
 		"purged":         {File: "binlog.999999", Offset: 4},
