@@ -26,6 +26,9 @@ func (p *parser) document(data []byte) *yaml.Node {
 		p.fail(1, "%v; save the file as UTF-8", err)
 		return nil
 	}
+	if !p.scan(text) {
+		return nil
+	}
 	documents, err := decode(text)
 	switch {
 	case err != nil:
@@ -39,6 +42,30 @@ func (p *parser) document(data []byte) *yaml.Node {
 		return documents[0]
 	}
 	return nil
+}
+
+// position is a line and a column, as the YAML library counts them.
+type position struct{ line, column int }
+
+// scan checks the encoding, and notes each "!": the library drops it from "where: ! deleted" without a trace.
+func (p *parser) scan(text []byte) bool {
+	p.bangs = map[position]bool{}
+	at := position{}
+	for line := range bytes.Lines(text) {
+		at = position{line: at.line + 1}
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			p.fail(at.line, "this line is not UTF-8; save the file as UTF-8")
+			return false
+		}
+		previous := ' '
+		for _, r := range string(line) {
+			if at.column++; r == '!' && strings.ContainsRune(" \t[{,", previous) {
+				p.bangs[at] = true
+			}
+			previous = r
+		}
+	}
+	return true
 }
 
 // decode returns the first two documents that are not empty.
@@ -85,8 +112,6 @@ func explainSyntax(cause error, line string) string {
 	_, value, _ := strings.Cut(line, ": ")
 	value = strings.TrimSpace(value)
 	switch {
-	case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
-		return "this line is not UTF-8; save the file as UTF-8"
 	case strings.Contains(indentation, "\t"):
 		return "this line is indented with a tab; use spaces"
 	case strings.Contains(problem, "exceeded max depth"):
@@ -116,7 +141,7 @@ func (p *parser) withinLimits(root *yaml.Node) bool {
 	var walk func(node *yaml.Node, depth int) bool
 	walk = func(node *yaml.Node, depth int) bool {
 		p.expanded.nodes++
-		p.expanded.bytes += len(node.Value)
+		p.expanded.bytes += len(resolve(node).Value)
 		switch {
 		case depth > maxDepth:
 			p.fail(node.Line, "%s", tooDeep())

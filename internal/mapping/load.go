@@ -57,6 +57,7 @@ type parser struct {
 	file     *File
 	errs     []*Error
 	failures int // also counts those that errs leaves out
+	bangs    map[position]bool
 	expanded struct{ nodes, bytes int }
 }
 

@@ -82,8 +82,8 @@ func (p *parser) text(e entry) string {
 		p.fail(e.line, `YAML reads {%[2]s} as a map; put quotes around it: %[1]s: "{%[2]s}"`, e.name, node.Content[0].Value)
 	case node.Kind != yaml.ScalarNode:
 		p.fail(e.line, `%s must be one piece of text; put quotes around text that holds ": " or begins with "{" or "["`, e.name)
-	case node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(node.Tag, "!!"):
-		p.fail(e.line, `%s: YAML reads %s as a tag; put quotes around text that begins with "!"`, e.name, node.Tag)
+	case p.bangs[position{node.Line, node.Column}] && (node.Style&yaml.TaggedStyle == 0 || node.Tag != "!!str"):
+		p.fail(e.line, `%s: YAML reads "!" as a tag; put quotes around text that begins with it`, e.name)
 	case strings.IndexAny(node.Value, "“”‘’„") == 0 && node.Style == 0:
 		p.fail(e.line, `%s is in typographic quotes; use straight ones (")`, e.name)
 	default:

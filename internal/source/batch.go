@@ -87,7 +87,7 @@ func (b *batch) keyText(p *parameter) []byte {
 }
 
 func (b *batch) begin(head heading) error {
-	if !slices.Equal(head.names, b.plan.resultNames) {
+	if b.plan.selectsStar && !slices.Equal(head.names, b.plan.resultNames) {
 		return errors.New("the query's columns have changed since the mapping was read; reload it")
 	}
 	b.kinds, b.now = head.kinds, time.Now()

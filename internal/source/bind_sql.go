@@ -33,7 +33,7 @@ func (b *ruleBinder) bindSQL() error {
 	if err != nil {
 		return b.refusal(line, "sql", err)
 	}
-	p.resultNames, b.kinds = head.names, head.kinds
+	p.resultNames, b.kinds, p.selectsStar = head.names, head.kinds, tokens.SelectsStar()
 	list, _, _ := tokens[main+1:].Cut("FROM")
 	for i, name := range head.names {
 		p.outputs = append(p.outputs, &output{at: i, epochAt: -1, isJSON: b.hidesJSON(expressionOf(name, list), head.kinds[i])})
@@ -126,7 +126,7 @@ func (p *Plan) compileStatement(tokens sqltext.Tokens, main int) *statement {
 			add(piece{parameter: index(tokens[i].Name())}, i, 1)
 		} else if i == main {
 			hint, rest := splitHint(tokens[i+1:])
-			add(piece{isSelect: true, hint: hint}, i, len(tokens)-i-len(rest))
+			add(piece{isSelect: true, hint: hint, parameter: -1}, i, len(tokens)-i-len(rest))
 		}
 	}
 	add(piece{parameter: -1}, len(tokens), 0)

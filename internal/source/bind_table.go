@@ -235,7 +235,7 @@ func (t *tableBinder) buildLookup(keyColumns []string) error {
 	}
 	l.list, l.order = strings.Join(list, ", "), strings.Join(order, ", ")
 	head, aggregate, err := t.probeLookup(l)
-	if err != nil {
+	if aggregate = aggregate || isServerError(err, erAggregateAndColumn); err != nil && !aggregate {
 		return t.blame(l, err)
 	}
 	if aggregate || len(head.names) != len(list) || slices.ContainsFunc(p.Columns, usesWindow) {

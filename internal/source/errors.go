@@ -21,6 +21,7 @@ const (
 	erServerShutdown         = 1053
 	erUnknownColumn          = 1054
 	erCannotCreateThread     = 1135
+	erAggregateAndColumn     = 1140
 	erTableAccessDenied      = 1142
 	erColumnAccessDenied     = 1143
 	erNoSuchTable            = 1146

@@ -17,7 +17,7 @@ type ForeignKey struct {
 }
 
 func (db *DB) readForeignKeys(ctx context.Context, table *Table, where, definition string) error {
-	if definition != "" || table.View {
+	if !table.Restricted {
 		for line := range strings.Lines(definition) {
 			if key, ok := parseForeignKey(line, table.Schema); ok {
 				table.ForeignKeys = append(table.ForeignKeys, key)
@@ -25,7 +25,7 @@ func (db *DB) readForeignKeys(ctx context.Context, table *Table, where, definiti
 		}
 		return nil
 	}
-	// This user may not see the actions, so any key may cascade.
+	// This user may not see the actions, so any key may cascade. MariaDB hides the keys too.
 	_, rows, err := db.Texts(ctx, `SELECT ORDINAL_POSITION, COLUMN_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME
 		FROM information_schema.KEY_COLUMN_USAGE`+where+" AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY CONSTRAINT_NAME, ORDINAL_POSITION")
 	for i, row := range rows {

@@ -24,6 +24,7 @@ type Plan struct {
 	statement   *statement  // how it reads one
 	listing     *listing
 	resultNames []string
+	selectsStar bool // so that DDL can change the result's columns
 	outputs     []*output
 	expiry      *output
 	document    *node // nil if a row gives plain values

@@ -2,7 +2,9 @@ package source
 
 import (
 	"encoding/hex"
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,7 +38,7 @@ func (p *parameter) canHold(value string) bool {
 		_, err := time.Parse(time.DateTime, value)
 		return err == nil
 	case kindTime:
-		return value != "" && strings.Trim(value, "0123456789:.-") == ""
+		return strings.Count(value, ":") == 2 && len(value) <= len("-838:59:59.000000") && strings.Trim(value, "0123456789:.-") == ""
 	default:
 		// A longer value is in no index, and would only bloat the query.
 		const longest = 64 << 10
@@ -51,6 +53,8 @@ func (p *parameter) appendLiteral(dst []byte, value string) []byte {
 		return append(dst, value...)
 	case kindBinary:
 		return sqltext.AppendBytes(dst, value)
+	case kindTime: // MySQL's IN finds no TIME among strings
+		return append(sqltext.AppendText(append(dst, "CAST("...), value), " AS TIME(6))"...)
 	default:
 		return sqltext.AppendText(dst, value)
 	}
@@ -147,8 +151,9 @@ func (s *statement) appendSQL(dst []byte, limit timeLimit, parameters []paramete
 func appendExact(dst []byte, column string, p *parameter, value string, mariaDB bool) []byte {
 	switch {
 	case column != "" && p.integer:
-		// Quoted, it can use the index of a text column, and does not equal "01" there. An integer column still reads it exactly.
-		return sqltext.AppendText(append(dst, column+" = "...), value)
+		// Quoted, it can use the index of a text column, and does not equal "01" there. The rest is for
+		// numeric columns, with which text may be compared as a float.
+		return fmt.Appendf(dst, "(%[1]s = '%[2]s' AND (%[1]s = %[2]s OR CONCAT(%[1]s) = '%[2]s'))", column, value)
 	case column != "":
 		// The first comparison finds the index; the second is the exact one.
 		dst = append(dst, "("+column+" = "...)
@@ -163,8 +168,6 @@ func appendExact(dst []byte, column string, p *parameter, value string, mariaDB 
 		return append(dst, "("+value+")"...)
 	case p.integer:
 		return append(dst, value...)
-	case !utf8.ValidString(value):
-		return sqltext.AppendBytes(dst, value)
 	case mariaDB:
 		return append(sqltext.AppendText(append(dst, '('), value), " COLLATE utf8mb4_nopad_bin)"...)
 	}
@@ -239,6 +242,11 @@ func (p *Plan) Explain(target Target) string {
 func (p *Plan) canHold(values []string) bool {
 	for i, value := range values {
 		if p.lookup != nil && !p.parameters[i].canHold(value) {
+			return false
+		}
+		// Outside "column = :name" a value is bound as text. As bytes, it could equal text in another character set.
+		if p.statement != nil && !utf8.ValidString(value) &&
+			slices.ContainsFunc(p.statement.pieces, func(piece piece) bool { return piece.parameter == i && piece.equals == "" }) {
 			return false
 		}
 	}

@@ -17,6 +17,7 @@ import (
 type Table struct {
 	mapping.TableName // as the server spells it, with the schema filled in
 	View              bool
+	Restricted        bool     // the user may read only some columns, so columns and foreign keys may be missing here
 	Columns           []Column // in the order of binlog rows, with invisible and generated ones
 	PrimaryKey        []string
 	Indexes           []Index
@@ -101,6 +102,7 @@ func (db *DB) Table(ctx context.Context, name mapping.TableName) (*Table, error)
 	if err != nil {
 		return nil, err
 	}
+	table.Restricted = definition == "" && !table.View
 	if err := db.readColumns(ctx, table, where, isMariaDB(about[3]), definition); err != nil {
 		return nil, err
 	}

@@ -112,3 +112,13 @@ func (ts Tokens) EqualityAt(i int) (column Tokens, name string, length int) {
 	}
 	return column, name, length
 }
+
+// SelectsStar reports whether a "*" stands for columns anywhere, as opposed to a product or COUNT(*).
+func (ts Tokens) SelectsStar() bool {
+	for i, t := range ts[:len(ts)-1] {
+		if t.Is("*") && ts[i+1].Is(",", "FROM") {
+			return true
+		}
+	}
+	return false
+}
