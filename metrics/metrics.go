@@ -45,6 +45,7 @@ type Metrics struct {
 	reloads  *prometheus.CounterVec
 	redisUp  *prometheus.GaugeVec
 	byRule   ruleFamilies
+	byJob    jobFamilies
 
 	mu    sync.Mutex
 	rules map[string]*Rule
@@ -94,6 +95,7 @@ func New(version string) *Metrics {
 	m.Reloads(ReloadFailed)
 
 	m.byRule = newRuleFamilies(m)
+	m.byJob = newJobFamilies(m)
 	return m
 }
 

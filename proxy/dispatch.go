@@ -12,6 +12,9 @@ func (s *session) dispatch(call *command.Call) bool {
 		s.askAtDoor()
 		return false
 	}
+	if events := s.w.eventsOf(call, s.id.DB); events != nil && s.tx == nil {
+		return s.mappedReads == 0 && s.triggering(call, events)
+	}
 	if s.batch != nil {
 		return s.extendBatch(call)
 	}

@@ -93,10 +93,13 @@ func (s *session) evict(reason string) {
 }
 
 // Drain closes each client once its commands are answered and its transaction is
-// over, and returns when none is left or ctx ends. The listener must be closed first.
+// over, and returns when none is left and their jobs have run, or ctx ends. The listener must be closed first.
 func (s *Server) Drain(ctx context.Context) {
 	s.onWorkers(func(w *worker) { w.draining = true })
 	for s.clients.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(netloop.TickInterval)
+	}
+	for s.jobs.Queued() > 0 && ctx.Err() == nil {
 		time.Sleep(netloop.TickInterval)
 	}
 }

@@ -43,6 +43,9 @@ func (s *session) connectOwn() bool {
 
 // send sends a request's command over the connection that connectFor made ready.
 func (s *session) send(call *command.Call, r *request) {
+	if r.trigger != nil && s.sendProbed(call, r) {
+		return
+	}
 	if s.own == nil {
 		s.route.Send(call, r)
 		return

@@ -26,6 +26,8 @@ type localCall struct {
 	args  []string
 	db    int
 	resp3 bool
+	// refusal gives Redis's error if the client may not run a command.
+	refusal func(args []string) []byte
 }
 
 func needsFlush(*Server, localCall) []string { return []string{"FLUSHDB"} }
@@ -36,6 +38,8 @@ func localCommands() []localCommand {
 		{"RT.STATS", "Hit rates for each rule, and the health of Redis, MySQL and the binlog feed.", 0, 0, nil, (*Server).stats},
 		{"RT.INVALIDATE rule", "Drop every key of the rule. Gives their number.", 1, 1, needsFlush, (*Server).invalidate},
 		{"RT.RELOAD", "Read the mapping file again.", 0, 0, needsFlush, (*Server).reload},
+		{"RT.RUN job", "Run a job over all its keys. Gives its results, then its errors.", 1, 1, needsFlush, (*Server).runJob},
+		{"RT.JOBS", "Runs, failures, duration and last error of each job.", 0, 0, nil, (*Server).listJobs},
 		{"RT.HELP", "This list.", 0, 0, nil, (*Server).help},
 	}
 }
@@ -65,18 +69,24 @@ func (s *session) runLocal(local localCommand, call *command.Call) bool {
 	case len(given.args) < local.minArgs || len(given.args) > local.maxArgs:
 		r.finish(resp.Error(fmt.Sprintf("ERR wrong number of arguments for '%s' command: use %s", call.Name, local.usage)))
 	default:
+		if call.Name == "rt.run" {
+			r.block()
+		}
 		s.background(func(ctx context.Context) func() {
-			reply := server.answerLocal(ctx, local, given, func(needed *command.Call) []byte { return server.permits.refusal(ctx, id, needed) })
+			given.refusal = func(args []string) []byte {
+				needed := server.Commands().Parse(resp.AppendCommand(nil, args...), nil)
+				return server.permits.refusal(ctx, id, &needed)
+			}
+			reply := server.answerLocal(ctx, local, given)
 			return func() { r.finish(reply) }
 		})
 	}
 	return true
 }
 
-func (s *Server) answerLocal(ctx context.Context, local localCommand, call localCall, refusalOf func(*command.Call) []byte) []byte {
+func (s *Server) answerLocal(ctx context.Context, local localCommand, call localCall) []byte {
 	if local.needs != nil {
-		needed := s.Commands().Parse(resp.AppendCommand(nil, local.needs(s, call)...), nil)
-		if refusal := refusalOf(&needed); refusal != nil {
+		if refusal := call.refusal(local.needs(s, call)); refusal != nil {
 			return refusal
 		}
 	}

@@ -51,7 +51,7 @@ func (s *session) newLookup(call *command.Call, asIs []byte) *lookup {
 	for _, key := range s.w.keysOf(call) {
 		name := call.Args[key.At]
 		if rule := s.w.rules.match(s.id.DB, name); rule != nil && !rule.passive {
-			entry := store.Entry{Plan: rule.Plan, Target: targetsOf(call, name, rule)[0]}
+			entry := store.Entry{Plan: rule.Plan, Target: store.TargetsOf(call, name, rule.Plan)[0]}
 			l.items = append(l.items, item{lookup: l, rule: rule, entry: entry, at: key.At, cold: true})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"readthrough/internal/hotcache"
 	"readthrough/internal/mapping"
 	"readthrough/internal/resp"
+	"readthrough/internal/store"
 )
 
 // read is the part of a request that a read of mapped keys needs.
@@ -167,7 +168,7 @@ func (r *request) passiveAnswered(frame []byte) {
 	case r.rule.Shadow:
 		call := r.s.w.parseAgain(r.raw)
 		key, _ := call.FirstKey()
-		r.s.w.server.Shadow.Observe(r.rule.Plan, targetsOf(call, key, r.rule)[0])
+		r.s.w.server.Shadow.Observe(r.rule.Plan, store.TargetsOf(call, key, r.rule.Plan)[0])
 	default:
 		r.keepHot(frame)
 	}

@@ -33,6 +33,7 @@ type request struct {
 	next *request
 	// then, if set, is given Redis's reply, and must see to finish.
 	then    func(frame []byte)
+	trigger *trigger
 	reply   []byte
 	started time.Duration
 
@@ -60,6 +61,9 @@ func (s *session) enqueue(call *command.Call) *request {
 		r.writes = true
 		s.writes++
 		s.wrote = s.wrote || call.Writes() || call.Kind == command.Alone
+	}
+	if s.nextTrigger != nil {
+		s.nextTrigger.attach(r)
 	}
 	if s.tail == nil {
 		s.head = r
@@ -110,6 +114,10 @@ func errorReply(err error) []byte { return resp.Error("ERR readthrough: " + err.
 
 // finish answers the command. The request must not be used afterwards.
 func (r *request) finish(frame []byte) {
+	if r.trigger != nil {
+		r.trigger.answered(frame)
+		return
+	}
 	s := r.s
 	if s.closed {
 		return

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"readthrough/backfill"
+	"readthrough/internal/jobs"
 	"readthrough/internal/mapping"
 	"readthrough/internal/source"
 	"readthrough/metrics"
@@ -13,6 +14,7 @@ import (
 type ruleSet struct {
 	catalog *source.Catalog
 	rules   []*rule
+	jobs    *jobs.Set
 }
 
 type rule struct {
@@ -25,23 +27,31 @@ type rule struct {
 	doubt atomic.Int32
 }
 
-func (s *Server) newRuleSet(catalog *source.Catalog) *ruleSet {
-	set := &ruleSet{catalog: catalog}
+func (s *Server) newRuleSet(catalog *source.Catalog) (*ruleSet, error) {
+	compiled, err := jobs.Compile(catalog.File)
+	if err != nil {
+		return nil, err
+	}
+	s.jobs.Statuses(compiled) // so that their metrics exist, at zero
+	set := &ruleSet{catalog: catalog, jobs: compiled}
 	for _, plan := range catalog.Plans {
 		set.rules = append(set.rules, &rule{
 			Plan: plan, loader: s.Filler.Loader(plan), metrics: s.Metrics.Rule(plan.Name),
 			passive: plan.Shadow || plan.Type == mapping.Opaque,
 		})
 	}
-	return set
+	return set, nil
 }
 
 // Catalog is the mapping in use.
 func (s *Server) Catalog() *source.Catalog { return s.rules.Load().catalog }
 
 // SetCatalog replaces the mapping. When it returns, no changed rule stores its old shape any more.
-func (s *Server) SetCatalog(catalog *source.Catalog) {
-	fresh := s.newRuleSet(catalog)
+func (s *Server) SetCatalog(catalog *source.Catalog) error {
+	fresh, err := s.newRuleSet(catalog)
+	if err != nil {
+		return err
+	}
 	old := s.rules.Swap(fresh)
 	s.onWorkers(func(w *worker) {
 		w.rules = fresh
@@ -56,6 +66,7 @@ func (s *Server) SetCatalog(catalog *source.Catalog) {
 	for _, rule := range old.rules {
 		rule.loader.Retire(successors[rule.Fingerprint()])
 	}
+	return nil
 }
 
 // match gives the rule for a key, or nil.

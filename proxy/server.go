@@ -23,6 +23,7 @@ import (
 	"readthrough/backfill"
 	"readthrough/internal/audit"
 	"readthrough/internal/command"
+	"readthrough/internal/jobs"
 	"readthrough/internal/netloop"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
@@ -58,6 +59,7 @@ type Server struct {
 	Options
 	workers  []*worker
 	permits  *permits
+	jobs     *jobs.Engine
 	stop     context.CancelFunc
 	stopped  <-chan struct{}
 	running  sync.WaitGroup
@@ -71,7 +73,13 @@ type Server struct {
 func New(options Options, catalog *source.Catalog) (*Server, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{Options: options, permits: newPermits(options.Topology), stop: stop, stopped: ctx.Done()}
-	s.rules.Store(s.newRuleSet(catalog))
+	s.jobs = s.newJobEngine()
+	rules, err := s.newRuleSet(catalog)
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	s.rules.Store(rules)
 	s.bindRefusals()
 	for range options.Threads {
 		loop, err := netloop.New()

@@ -37,6 +37,8 @@ type session struct {
 	own, detour       *upstream.Own
 	pinned, tunnelled bool
 	batch             *writeBatch
+	// nextTrigger is for the request that is about to be enqueued.
+	nextTrigger *trigger
 
 	replyQueue
 

@@ -18,7 +18,8 @@ type transaction struct {
 	confirmed, doomed bool
 	touch             touch
 	// noted are the commands whose replies the proxy acts on, by position.
-	noted map[int]*command.Call
+	noted   map[int]*command.Call
+	trigger *trigger
 }
 
 func (s *session) multi(call *command.Call) bool {
@@ -69,7 +70,7 @@ func (s *session) pinUnlessEnded(frame []byte) {
 func (s *session) inTransaction(call *command.Call) bool {
 	switch call.Kind {
 	case command.Exec:
-		return s.exec(call)
+		return s.withTrigger(s.tx.trigger, func() bool { return s.exec(call) })
 	case command.Discard:
 		return s.endTransaction(call)
 	case command.Reset:
@@ -101,10 +102,11 @@ func (s *session) queue(call *command.Call) bool {
 		touched = s.w.touchOf(call, tx.db)
 	}
 	noted := call.WellFormed() && (hasEffect(call.Kind) || call.Has(command.NamesKeys))
-	if (noted || len(touched.uses) > 0) && !tx.confirmed {
+	events := s.w.eventsOf(call, tx.db)
+	if (noted || len(touched.uses)+len(events) > 0) && !tx.confirmed {
 		return false // were MULTI refused, it would run at once
 	}
-	return s.forward(call, func(r *request) {
+	queued := s.forward(call, func(r *request) {
 		if noted {
 			tx.note(call)
 		}
@@ -116,6 +118,10 @@ func (s *session) queue(call *command.Call) bool {
 			}
 		}
 	})
+	if queued && events != nil {
+		s.queueTrigger(call, events)
+	}
+	return queued
 }
 
 func (tx *transaction) note(call *command.Call) {

@@ -178,8 +178,13 @@ func (b *writeBatch) sendFirst(count int) {
 	for _, write := range b.writes[:count] {
 		raw = append(raw, write.call.Raw...)
 	}
-	b.s.w.ownRoute(b.s.id).SendAtomic([]byte(uses[0].Key), append(raw, after...), count+2, upstream.ReplyFunc(func(frame []byte) {
+	probed, probes := b.writes[count-1].request.probes()
+	raw = append(append(raw, probes...), after...)
+	b.s.w.ownRoute(b.s.id).SendAtomic([]byte(uses[0].Key), raw, count+len(probed)+2, upstream.ReplyFunc(func(frame []byte) {
 		defer b.s.contain()
+		if len(probed) > 0 && frame != nil && !resp.IsError(frame) {
+			takeProbes(probed, resp.Split(frame)[count+1:])
+		}
 		b.guardedAnswered(frame, count)
 	}))
 }

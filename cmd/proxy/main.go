@@ -29,6 +29,7 @@ type cli struct {
 	LogLevel slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 
 	Serve serveCommand `cmd:"" default:"withargs" help:"Run the proxy (the default)."`
+	Job   runCommand   `cmd:"" name:"run" help:"Run a job over all its keys."`
 }
 
 func main() {

@@ -100,7 +100,9 @@ func (k *mappingKeeper) use(ctx context.Context, file *mapping.File) error {
 	if err != nil {
 		return err
 	}
-	k.server.SetCatalog(catalog)
+	if err = k.server.SetCatalog(catalog); err != nil {
+		return err
+	}
 	k.feed.CatalogChanged()
 	return nil
 }

@@ -52,8 +52,14 @@ func (u *Use) appendTo(keys, args []string) (_, _ []string) {
 // Guarded gives the two raw commands that go before and after partial writes in
 // one MULTI. While any entry is cold, the writes fail as WRONGTYPE, with no
 // effect, and Cold finds the entries in the first command's reply.
-func (s *Store) Guarded(uses []Use) (before, after []byte) {
-	keys, args := []string(nil), []string{"block"}
+func (s *Store) Guarded(uses []Use) (before, after []byte) { return s.bracket(uses, "block") }
+
+// Bracket is Guarded for a command that can't be made to fail. It runs on a cold
+// entry too, and what it makes of that is dropped.
+func (s *Store) Bracket(uses []Use) (before, after []byte) { return s.bracket(uses, "") }
+
+func (s *Store) bracket(uses []Use, mode string) (before, after []byte) {
+	keys, args := []string(nil), []string{mode}
 	for i := range uses {
 		keys, args = uses[i].appendTo(keys, args)
 	}
