@@ -25,6 +25,7 @@ func allLoads() []load {
 		topologyLoads(),
 		coldLoads(),
 		typeLoads(),
+		jobLoads(),
 		feedLoads(),
 	)
 }
