@@ -32,18 +32,26 @@ func (p *parameter) canHold(value string) bool {
 		whole, fraction, _ := strings.Cut(strings.TrimPrefix(value, "-"), ".")
 		return whole != "" && len(value) <= 67 && strings.Trim(whole+fraction, "0123456789") == ""
 	case kindDate:
-		_, err := time.Parse(time.DateOnly, value)
-		return err == nil
+		return isClock(time.DateOnly, value)
 	case kindDateTime, kindTimestamp:
-		_, err := time.Parse(time.DateTime, value)
-		return err == nil
+		return isClock(time.DateTime, value)
 	case kindTime:
-		return strings.Count(value, ":") == 2 && len(value) <= len("-838:59:59.000000") && strings.Trim(value, "0123456789:.-") == ""
+		// One TIME that is out of range makes MySQL's IN find nothing at all.
+		hours, rest, _ := strings.Cut(strings.TrimPrefix(value, "-"), ":")
+		n, err := strconv.ParseUint(hours, 10, 16)
+		return err == nil && len(hours) <= 3 && isClock("04:05", rest) && (n < 838 || n == 838 && rest <= "59:59.000000")
 	default:
 		// A longer value is in no index, and would only bloat the query.
 		const longest = 64 << 10
 		return len(value) <= longest && utf8.ValidString(value)
 	}
+}
+
+// isClock reports whether value has exactly this layout, and perhaps a fraction of a second.
+func isClock(layout, value string) bool {
+	whole, fraction, _ := strings.Cut(value, ".")
+	_, err := time.Parse(layout, value)
+	return err == nil && len(whole) == len(layout) && len(fraction) <= 6
 }
 
 // appendLiteral writes a value for which canHold is true.
@@ -53,8 +61,6 @@ func (p *parameter) appendLiteral(dst []byte, value string) []byte {
 		return append(dst, value...)
 	case kindBinary:
 		return sqltext.AppendBytes(dst, value)
-	case kindTime: // MySQL's IN finds no TIME among strings
-		return append(sqltext.AppendText(append(dst, "CAST("...), value), " AS TIME(6))"...)
 	default:
 		return sqltext.AppendText(dst, value)
 	}
