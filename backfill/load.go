@@ -84,7 +84,7 @@ func (l *Loader) life(value source.Value, now time.Time, ttlCap time.Duration) t
 		}
 		return min(l.plan.NotFoundTTL, shortest(l.plan.NotFoundTTL, ttlCap))
 	}
-	life := l.plan.TTL - rand.N(l.plan.TTL/10+1) //nolint:gosec // jitter
+	life := l.plan.TTL - rand.N(l.plan.TTL/10+1)
 	if !l.plan.OwnedByRedis {
 		life = shortest(life, ttlCap)
 	}

@@ -69,7 +69,7 @@ func (r *refresher) readSince(key string, since uint32) bool {
 }
 
 func (r *refresher) tickAt(t time.Time) uint32 {
-	return uint32(t.Sub(r.started) / refreshInterval) //nolint:gosec // wraps after six years, harmlessly
+	return uint32(t.Sub(r.started) / refreshInterval)
 }
 
 func (r *refresher) schedule(loader *Loader, now time.Time, fills []store.Fill, stored []store.Filled) {

@@ -49,16 +49,18 @@ func (w *worker) elementName(key []byte) []byte {
 	return w.scratch
 }
 
-func ruleOf(reply *hotcache.Reply) *rule {
-	rule, _ := reply.Rule.(*rule)
+func ruleOf(key *hotcache.Key) *rule {
+	rule, _ := key.Rule.(*rule)
 	return rule
 }
 
 func (s *session) answerHotSoon(r *request) {
 	for _, reply := range r.hot {
-		if staleness := ruleOf(reply).HotStaleness; staleness == 0 || !s.w.hot.Fresh(reply, staleness) {
-			s.hotWaiting++
-			return
+		for _, key := range reply.Keys {
+			if staleness := ruleOf(key).HotStaleness; staleness == 0 || !s.w.hot.Fresh(key, staleness) {
+				s.hotWaiting++
+				return
+			}
 		}
 	}
 	r.answerHot()
@@ -67,10 +69,12 @@ func (s *session) answerHotSoon(r *request) {
 func (r *request) answerHot() {
 	w, frame := r.s.w, r.hot[0].Frame
 	for _, reply := range r.hot {
-		metrics := ruleOf(reply).metrics
-		metrics.Hits.Inc()
-		metrics.HotHits.Inc()
-		w.server.Filler.NoteRead(reply.Key())
+		for _, key := range reply.Keys {
+			metrics := ruleOf(key).metrics
+			metrics.Hits.Inc()
+			metrics.HotHits.Inc()
+			w.server.Filler.NoteRead(key.Name)
+		}
 	}
 	if len(r.raw) > 0 {
 		frame = redcon.AppendArray(w.scratch[:0], len(r.hot))
@@ -130,7 +134,7 @@ func (r *request) hotIsCurrent() bool {
 }
 
 func (s *session) forwardInstead(r *request) {
-	raw, rule := r.raw, ruleOf(r.hot[0])
+	raw, rule := r.raw, ruleOf(r.hot[0].Keys[0])
 	if len(raw) == 0 {
 		raw = r.hot[0].Command
 	}
@@ -144,7 +148,7 @@ func (s *session) forwardInstead(r *request) {
 
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.
 func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
-	if s.own != nil || call.Has(command.Random) || len(keys) > 1 && call.Name != "mget" {
+	if s.own != nil || call.Has(command.Random) {
 		return
 	}
 	for _, key := range keys {
@@ -154,20 +158,18 @@ func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
 			rule = s.w.rules.match(s.id.DB, name)
 		}
 		if rule != nil && rule.Hot && !rule.Shadow {
-			ticket = s.w.hot.Admit(name, s.id.DB, s.w.fieldTTLs && (rule.Type == mapping.Opaque || rule.RedisType() == "hash"))
+			ticket = s.w.hot.Admit(name, s.id.DB, s.w.fieldTTLs && (rule.Type == mapping.Opaque || rule.RedisType() == "hash"), rule)
 		}
 		r.tickets = append(r.tickets, ticket)
 	}
 }
 
 func (r *request) keepHot(frame []byte) {
-	if len(r.tickets) == 1 {
-		r.s.w.hot.Keep(r.tickets[0], r.raw, frame, r.s.who, r.rule)
-	}
+	r.s.w.hot.Keep(r.tickets, r.raw, frame, r.s.who)
 }
 
-func (r *request) keepElementHot(i int, key, value []byte, rule *rule) {
+func (r *request) keepElementHot(i int, key, value []byte) {
 	if i < len(r.tickets) && r.tickets[i].Valid() {
-		r.s.w.hot.Keep(r.tickets[i], r.s.w.elementName(key), value, r.s.who, rule)
+		r.s.w.hot.Keep(r.tickets[i:i+1], r.s.w.elementName(key), value, r.s.who)
 	}
 }

@@ -15,7 +15,7 @@ type read struct {
 	rule  *rule
 	raw   []byte
 	proof proof
-	// tickets let the reply be kept hot: one, or for MGET one for each key.
+	// tickets let the reply be kept hot: one for each key.
 	tickets []hotcache.Ticket
 	// hot are the replies that will answer it once a barrier has covered them.
 	hot     []*hotcache.Reply

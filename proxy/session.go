@@ -48,7 +48,7 @@ type session struct {
 	// ended: the client sends no more. deaf: what it sends is ignored.
 	ended, deaf, halfClosed, closed bool
 
-	ctx    context.Context //nolint:containedctx // ends with the connection
+	ctx    context.Context
 	cancel context.CancelFunc
 }
 

@@ -52,7 +52,7 @@ func (r *request) mgetAnswered(call *command.Call, frame []byte) {
 		case rule == nil:
 		case !resp.IsNull(value):
 			rule.metrics.Hits.Inc()
-			r.keepElementHot(i, key, value, rule)
+			r.keepElementHot(i, key, value)
 			if rule.Shadow {
 				r.s.w.server.Shadow.Observe(rule.Plan, source.Target{Key: resp.View(key)})
 			}
@@ -86,6 +86,7 @@ func (r *request) existsAnswered(call *command.Call, frame []byte) {
 		}
 	}
 	if split.left == 0 {
+		r.keepHot(frame)
 		r.finish(frame)
 	}
 }

@@ -74,18 +74,18 @@ func readSecret(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	secret, err := os.ReadFile(path) //nolint:gosec // the operator names it
+	secret, err := os.ReadFile(path)
 	return strings.TrimRight(string(secret), "\r\n"), err
 }
 
 // loadTLS gives nil when no file is named.
 func loadTLS(authorities, certificate, key string) (*tls.Config, error) {
 	if authorities == "" && certificate == "" {
-		return nil, nil //nolint:nilnil // no TLS
+		return nil, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if authorities != "" {
-		pem, err := os.ReadFile(authorities) //nolint:gosec // the operator names it
+		pem, err := os.ReadFile(authorities)
 		if err != nil {
 			return nil, err
 		}

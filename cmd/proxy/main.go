@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var version = "dev" //nolint:gochecknoglobals // set by the linker
+var version = "dev"
 
 const description = `A Redis proxy that loads missing keys from MySQL. Point an app at it instead of Redis.
 

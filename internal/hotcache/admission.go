@@ -61,4 +61,4 @@ func (a *admission) penalize(key []byte, now time.Duration) {
 	*slot = admissionSlot{tag: tag, reads: -1, until: millis(now + penaltyTime)}
 }
 
-func millis(d time.Duration) int32 { return int32(d.Milliseconds()) } //nolint:gosec // only differences are used
+func millis(d time.Duration) int32 { return int32(d.Milliseconds()) }

@@ -1,7 +1,6 @@
 package hotcache
 
 import (
-	"bytes"
 	"math"
 	"slices"
 	"time"
@@ -28,9 +27,12 @@ end
 return 0`
 )
 
-// key is a key that Redis tracks for us, or is about to.
-type key struct {
-	name    []byte
+// Key is a key that Redis tracks for us, or is about to.
+type Key struct {
+	Name []byte
+	// Rule is whatever the caller passed to Admit.
+	Rule any
+
 	db      int
 	tracker *tracker
 	armed   bool
@@ -65,13 +67,13 @@ func (c *Cache) trackerFor(name []byte) *tracker {
 }
 
 // arm makes Redis track the key and its note, on which a blank reply depends.
-func (c *Cache) arm(name []byte, db int, fieldTTLs bool) {
-	t, now := c.trackerFor(name), c.loop.Now()
+func (c *Cache) arm(k *Key, fieldTTLs bool) {
+	t, now, name := c.trackerFor(k.Name), c.loop.Now(), resp.View(k.Name)
 	if t.conn == nil || len(c.keys) >= c.largest*largestPart/overhead {
 		return
 	}
-	k := &key{name: bytes.Clone(name), db: db, tracker: t, expires: math.MaxInt64, used: now, commands: map[string]struct{}{}}
-	c.keys[resp.View(k.name)] = k
+	k.tracker, k.expires, k.used, k.commands = t, math.MaxInt64, now, map[string]struct{}{}
+	c.keys[name] = k
 
 	left, usable := 2, true
 	expect := func(accept func(answer int64) bool) upstream.Receiver {
@@ -84,7 +86,7 @@ func (c *Cache) arm(name []byte, db int, fieldTTLs bool) {
 			if left--; left == 0 && !usable {
 				k.expires = now + penaltyTime
 			}
-			k.armed = left == 0 && usable && c.keys[resp.View(k.name)] == k
+			k.armed = left == 0 && usable && c.keys[name] == k
 		})
 	}
 	limitLife := expect(func(pttl int64) bool {
@@ -93,12 +95,12 @@ func (c *Cache) arm(name []byte, db int, fieldTTLs bool) {
 		}
 		return true
 	})
-	t.conn.Select(db)
-	t.conn.Send(resp.AppendCommand(nil, "PTTL", string(name)), limitLife)
-	t.conn.Send(resp.AppendCommand(nil, "PTTL", store.NoteKey(string(name))), limitLife)
+	t.conn.Select(k.db)
+	t.conn.Send(resp.AppendCommand(nil, "PTTL", name), limitLife)
+	t.conn.Send(resp.AppendCommand(nil, "PTTL", store.NoteKey(name)), limitLife)
 	if fieldTTLs {
 		left++
-		t.conn.Send(resp.AppendCommand(nil, "EVAL_RO", hasFieldTTLs, "1", string(name)), expect(func(has int64) bool { return has == 0 }))
+		t.conn.Send(resp.AppendCommand(nil, "EVAL_RO", hasFieldTTLs, "1", name), expect(func(has int64) bool { return has == 0 }))
 	}
 }
 

@@ -62,7 +62,6 @@ type block struct {
 	data       [blockSize - 32]byte
 }
 
-//nolint:gochecknoglobals // a free list holds no state
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
 // outbox holds output in a chain of blocks, so that an idle connection holds none.

@@ -83,7 +83,7 @@ func (p *poller) adopt(conn *Conn, from net.Conn) transport {
 		return nil
 	}
 	_ = from.Close()
-	s := &socket{poller: p, conn: conn, fd: int32(fd)} //nolint:gosec // descriptors are C ints
+	s := &socket{poller: p, conn: conn, fd: int32(fd)}
 	p.sockets[s.fd] = s
 	return s
 }
@@ -97,9 +97,8 @@ type socket struct {
 
 // transfer is recv or send on a non-blocking socket, without telling the scheduler.
 func (s *socket) transfer(call uintptr, data []byte) (int, syscall.Errno) {
-	//nolint:gosec // the kernel uses data only during the call
 	n, _, errno := unix.RawSyscall6(call, uintptr(s.fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
-	return int(n), errno //nolint:gosec // at most len(data)
+	return int(n), errno
 }
 
 func (s *socket) read() {

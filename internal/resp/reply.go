@@ -121,7 +121,7 @@ func AppendCommand[T string | []byte](raw []byte, args ...T) []byte {
 
 // View reads bytes as a string without copying. The string must not outlive them.
 func View(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // spares the hot path a copy
+	return unsafe.String(unsafe.SliceData(b), len(b))
 }
 
 // Error is the error reply with the given text.
