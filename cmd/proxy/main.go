@@ -13,8 +13,6 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var version = "dev"
-
 const description = `A Redis proxy that loads missing keys from MySQL. Point an app at it instead of Redis.
 
 Examples:
@@ -28,8 +26,10 @@ Examples:
 type cli struct {
 	LogLevel slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 
-	Serve serveCommand `cmd:"" default:"withargs" help:"Run the proxy (the default)."`
-	Job   runCommand   `cmd:"" name:"run" help:"Run a job over all its keys."`
+	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the proxy (the default)."`
+	Job     runCommand     `cmd:"" name:"run" help:"Run a job over all its keys."`
+	Health  healthCommand  `cmd:"" help:"Exit with 0 if a running proxy is ready."`
+	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
 func main() {
