@@ -47,7 +47,7 @@ linters:
         - name: unreachable-code
         - name: var-naming
     depguard:
-      # Imports point down: each package may import only those that follow it here.
+      # Imports point down: each package may import only its own parts and the packages that follow it.
       rules:
         proxy:
           files: ["${config-path}/proxy/**", "!$test"]
@@ -55,93 +55,107 @@ linters:
           deny: &project
             - pkg: readthrough/
               desc: imports point down the order in .golangci.yml
-          allow: [readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/backfill,
-            readthrough/internal/hotcache, readthrough/internal/store, readthrough/internal/upstream,
-            readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
-            readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
-            readthrough/internal/netloop]
+          allow: [readthrough/proxy, readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/backfill,
+            readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
+            readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
+            readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
+            readthrough/metrics, readthrough/internal/netloop]
         jobs:
           files: ["${config-path}/internal/jobs/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/invalidate, readthrough/backfill, readthrough/internal/hotcache,
-            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
-            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
-            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+          allow: [readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/backfill,
+            readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
+            readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
+            readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
+            readthrough/metrics, readthrough/internal/netloop]
         invalidate:
           files: ["${config-path}/internal/invalidate/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/backfill, readthrough/internal/hotcache, readthrough/internal/store,
+          allow: [readthrough/internal/invalidate, readthrough/backfill, readthrough/internal/audit,
+            readthrough/internal/hotcache, readthrough/internal/store, readthrough/internal/upstream,
+            readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
+            readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
+            readthrough/internal/netloop]
+        backfill:
+          files: ["${config-path}/backfill/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow: [readthrough/backfill, readthrough/internal/audit, readthrough/internal/hotcache,
+            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
+            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
+            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+        audit:
+          files: ["${config-path}/internal/audit/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow: [readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
             readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
             readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
             readthrough/metrics, readthrough/internal/netloop]
-        backfill:
-          files: ["${config-path}/backfill/**", "!$test"]
+        hotcache:
+          files: ["${config-path}/internal/hotcache/**", "!$test"]
           list-mode: lax
           deny: *project
           allow: [readthrough/internal/hotcache, readthrough/internal/store, readthrough/internal/upstream,
             readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
             readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
             readthrough/internal/netloop]
-        hotcache:
-          files: ["${config-path}/internal/hotcache/**", "!$test"]
+        store:
+          files: ["${config-path}/internal/store/**", "!$test"]
           list-mode: lax
           deny: *project
           allow: [readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
             readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
             readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
-        store:
-          files: ["${config-path}/internal/store/**", "!$test"]
+        upstream:
+          files: ["${config-path}/internal/upstream/**", "!$test"]
           list-mode: lax
           deny: *project
           allow: [readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
             readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
             readthrough/metrics, readthrough/internal/netloop]
-        upstream:
-          files: ["${config-path}/internal/upstream/**", "!$test"]
+        source:
+          files: ["${config-path}/internal/source/**", "!$test"]
           list-mode: lax
           deny: *project
           allow: [readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
             readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
             readthrough/internal/netloop]
-        source:
-          files: ["${config-path}/internal/source/**", "!$test"]
-          list-mode: lax
-          deny: *project
-          allow: [readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
-            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
         binlog:
           files: ["${config-path}/internal/binlog/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
-            readthrough/metrics, readthrough/internal/netloop]
+          allow: [readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
+            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
         mapping:
           files: ["${config-path}/internal/mapping/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
-            readthrough/internal/netloop]
+          allow: [readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
+            readthrough/metrics, readthrough/internal/netloop]
         command:
           files: ["${config-path}/internal/command/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+          allow: [readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
+            readthrough/internal/netloop]
         resp:
           files: ["${config-path}/internal/resp/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/metrics, readthrough/internal/netloop]
+          allow: [readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
         metrics:
           files: ["${config-path}/metrics/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/netloop]
+          allow: [readthrough/metrics, readthrough/internal/netloop]
         netloop:
           files: ["${config-path}/internal/netloop/**", "!$test"]
           list-mode: lax
           deny: *project
+          allow: [readthrough/internal/netloop]
         mapping-does-no-io:
           files: ["${config-path}/internal/mapping/**", "!$test"]
           deny:
