@@ -173,7 +173,7 @@ func TestChangesWithoutMarksAreSweptAgainEvenByTheNextProxy(t *testing.T) {
 func TestAnXATransactionPreparedBeforeTheStart(t *testing.T) {
 	t.Parallel()
 	// Its commit sweeps the rules of every feed on the server.
-	r := &rig{testenv.NewMySQL(t).NewDatabase(t, members), t, testenv.NewRedis(t)}
+	r := &rig{Database: testenv.NewMySQL(t).NewDatabase(t, members), t: t, redis: testenv.NewRedis(t)}
 	conn, err := r.DB.Conn(t.Context())
 	require.NoError(t, err)
 	defer conn.Close()
@@ -189,7 +189,7 @@ func TestAnXATransactionPreparedBeforeTheStart(t *testing.T) {
 func TestOutagesAndGapsOfMySQL(t *testing.T) {
 	t.Parallel()
 	server := testenv.NewMySQL(t)
-	r := &rig{server.NewDatabase(t, members), t, testenv.NewRedis(t)}
+	r := &rig{Database: server.NewDatabase(t, members), t: t, redis: testenv.NewRedis(t)}
 	f := r.start(memberRule)
 	r.plant("m:1", "m:2")
 

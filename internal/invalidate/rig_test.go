@@ -2,6 +2,7 @@ package invalidate
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"slices"
 	"strings"
@@ -29,11 +30,12 @@ type rig struct {
 	*testenv.Database
 	t     *testing.T
 	redis *testenv.Redis
+	tls   *tls.Config // towards MySQL
 }
 
 func newRig(t *testing.T, schema string) *rig {
 	t.Helper()
-	return &rig{testenv.NewDatabase(t, schema), t, testenv.NewRedis(t)}
+	return &rig{Database: testenv.NewDatabase(t, schema), t: t, redis: testenv.NewRedis(t)}
 }
 
 // running is a feed with what a proxy would keep around it.
@@ -55,7 +57,7 @@ func (r *rig) start(rules string, mode ...string) *running {
 func (r *rig) launch(rules, mode string) *running {
 	t := r.t
 	t.Helper()
-	db, err := source.Open(source.Options{DSN: r.DSN, MaxConnections: 4})
+	db, err := source.Open(source.Options{DSN: r.DSN, TLS: r.tls, MaxConnections: 4})
 	require.NoError(t, err)
 	topology, err := upstream.Open(t.Context(), upstream.Options{URL: r.redis.URL()})
 	require.NoError(t, err)
