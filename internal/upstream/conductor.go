@@ -125,7 +125,7 @@ func (c *conductor) run(call *command.Call, to Receiver) {
 	case call.Kind == command.Subscribe:
 		c.subscribe(call, to)
 	case !c.own.id.RESP3 && c.subscriber() != nil:
-		c.subscriber().send(call, to) // only there does Redis answer as it does to a subscriber
+		c.answerSubscriber(call, to)
 	default:
 		c.startOrdinary(call, to)
 	}

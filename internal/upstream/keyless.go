@@ -45,15 +45,6 @@ func changesOneNode(name string) bool {
 	}
 }
 
-func usesBroker(name string) bool {
-	switch name {
-	case "publish", "pubsub|channels", "pubsub|numsub", "pubsub|numpat":
-		return true
-	default:
-		return false
-	}
-}
-
 func (r *Route) sendKeyless(call *command.Call, to Receiver) {
 	t := r.lanes.topology
 	p := parcel{raw: call.Raw, node: t.anchor(), group: noGroup, writes: call.Writes()}
@@ -73,8 +64,6 @@ func (r *Route) sendKeyless(call *command.Call, to Receiver) {
 	case call.Name == "scan":
 		r.scan(call, to)
 		return
-	case usesBroker(call.Name):
-		p.node = t.broker()
 	case call.Name == "cluster|countkeysinslot" || call.Name == "cluster|getkeysinslot":
 		if slot, err := strconv.ParseUint(string(call.Args[2]), 10, 14); err == nil && t.cluster != nil {
 			p.node = t.layout.Load().master(int(slot))

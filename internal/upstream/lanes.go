@@ -40,6 +40,7 @@ type Lanes struct {
 	sets                map[setKey]*laneSet
 	idle                map[Identity][]*Own
 	pipes               map[*pipe]struct{}
+	mirrored            map[*conductor]struct{}
 	laneCount, ownCount prometheus.Gauge
 
 	flights, gathers sync.Pool
@@ -56,7 +57,7 @@ func NewLanes(loop *netloop.Loop, topology *Topology, lanes, owns prometheus.Gau
 	l := &Lanes{
 		loop: loop, topology: topology, spread: topology.Kind() == Cluster || topology.Kind() == Shards,
 		sets: map[setKey]*laneSet{}, idle: map[Identity][]*Own{}, pipes: map[*pipe]struct{}{},
-		laneCount: lanes, ownCount: owns,
+		mirrored: map[*conductor]struct{}{}, laneCount: lanes, ownCount: owns,
 		flights: sync.Pool{New: func() any { return new(flight) }},
 		gathers: sync.Pool{New: func() any { return new(gather) }},
 	}
@@ -97,6 +98,9 @@ func (l *Lanes) review() {
 			set.retired = true
 			set.closeIfUnused()
 		}
+	}
+	for c := range l.mirrored {
+		c.reviewMirrors()
 	}
 	l.closeIdleOwns()
 	l.scratch = scratch{} // one huge command must not keep its memory

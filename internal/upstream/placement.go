@@ -29,15 +29,6 @@ func (t *Topology) anchor() *Node {
 	return nodes[max(0, slices.IndexFunc(nodes, func(n *Node) bool { return !n.unreachable.Load() }))]
 }
 
-// broker returns the master that carries pub/sub. Shards pass no messages to
-// each other, so there every proxy must use the same one, up or down.
-func (t *Topology) broker() *Node {
-	if t.ring != nil {
-		return t.Nodes()[0]
-	}
-	return t.anchor()
-}
-
 func (l *layout) master(group int) *Node {
 	switch {
 	case len(l.nodes) == 1:
