@@ -16,6 +16,9 @@ import (
 func (s *session) forwardConcealing(call *command.Call) bool {
 	info := call.Info
 	return s.forward(call, func(r *request) {
+		if info.Name == "randomkey" {
+			r.hold() // a second draw must not see the client's later writes
+		}
 		r.then = func(frame []byte) { r.finishAfter(frame, s.conceal(info, frame)) }
 	})
 }
