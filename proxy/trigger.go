@@ -144,7 +144,7 @@ func (s *session) sendProbed(call *command.Call, r *request) bool {
 func (s *session) queueTrigger(call *command.Call, events []*jobs.Event) {
 	tx := s.tx
 	write := triggeringWrite{call: call.Clone(), events: events, at: tx.length - 1}
-	if s.trusted && !s.tracking {
+	if s.trusted && !s.tracking && !s.own.Listening() { // a push can lie inside EXEC's reply
 		write.probed, _ = probes(events)
 	}
 	for _, event := range write.probed {
@@ -194,9 +194,7 @@ func (t *trigger) happened() (events []*jobs.Event) {
 	for _, write := range t.writes {
 		takeProbes(write.probed, replies[write.at+1:])
 		kept, next = append(kept, replies[next:write.at+1]...), write.at+1+len(write.probed)
-		if jobs.Wrote(write.call, replies[write.at]) {
-			events = append(events, write.events...)
-		}
+		events = append(events, jobs.Happened(write.call, replies[write.at], write.events)...)
 	}
 	if kept = append(kept, replies[next:]...); len(kept) < len(replies) {
 		t.reply = resp.Join(kept)

@@ -28,6 +28,11 @@ jobs:
     steps:
       - filter: int(redis("GET", "stock:" + value)) > 0
       - foreach: redis("DECR", "stock:" + value)
+  tally:
+    keys: "member:*"
+    trigger: sync
+    steps:
+      - foreach: redis("RPUSH", "tally", value.name, value.visits)
   rename:
     keys: "todo:*"
     steps:
@@ -93,4 +98,13 @@ func TestAJobsWriteDefeatsALoadInFlight(t *testing.T) {
 
 	require.Equal(t, testenv.Bulk("ann"), reader.Next(t))
 	require.Zero(t, redis.Client.Exists(t.Context(), "name:1").Val())
+}
+
+func TestATriggerOnAColdKeySeesTheWholeObjectAsWritten(t *testing.T) {
+	_, _, _, conn := startMapped(t)
+	pipeline(t, conn,
+		"HINCRBY member:1 visits 1 -> :2", "HSET member:1 visits 7 -> :0",
+		"MULTI -> +OK", "HINCRBY member:2 visits 1 -> +QUEUED", "HINCRBY member:2 visits 1 -> +QUEUED", "EXEC -> *2 :21 :22",
+	)
+	require.Equal(t, testenv.Encode("ann", "2", "ann", "7", "bob", "21", "bob", "22"), conn.Must(t, "LRANGE", "tally", "0", "-1"))
 }

@@ -205,3 +205,35 @@ func TestJobsReloadWithTheFile(t *testing.T) {
 	require.NotContains(t, conn.Must(t, "RT.RELOAD"), "ERR")
 	pipeline(t, conn, "HSET person:1 age 4 -> :0", "GET age:sum -> $1 9", "RT.JOBS -> *0")
 }
+
+func TestAPopTriggersOnTheKeyThatItTookFrom(t *testing.T) {
+	_, proxy, conn := start(t, `
+  log:
+    keys: "queue:*"
+    trigger: sync
+    steps:
+      - filter: command == "blpop"
+      - foreach: redis("RPUSH", "log", key, value)
+`)
+	waiter := testenv.NewConn(t, proxy.Addr)
+	require.NoError(t, waiter.Send("BLPOP", "queue:1", "queue:2", "0"))
+	conn.Must(t, "RPUSH", "queue:2", "a", "b")
+	require.Equal(t, testenv.Encode("queue:2", "a"), waiter.Next(t))
+	require.Equal(t, testenv.Encode("queue:2", "b"), waiter.Must(t, "LRANGE", "log", "0", "-1"))
+}
+
+func TestTransactionsAndSplitWritesTriggerOnEveryTopology(t *testing.T) {
+	t.Parallel()
+	testenv.EachTopology(t, func(t *testing.T, d *testenv.Deployment) {
+		mapping := "jobs:" + strings.Replace(sumJob("sync"), "value.age", "value", 1)
+		proxy := testenv.NewProxy(t, testenv.ProxyOptions{Mapping: mapping, Redis: d.URL()})
+		pipeline(t, testenv.NewConn(t, proxy.Addr),
+			"MSET person:1 1 person:2 2 person:3 3 person:4 4 -> +OK", "GET age:sum -> $2 10",
+			"MULTI -> +OK", "INCR person:1 -> +QUEUED", "INCR person:1 -> +QUEUED", "GET person:1 -> +QUEUED",
+			"EXEC -> *3 :2 :3 $1 3", "GET age:sum -> $2 15",
+			`EVAL "return redis.call('INCR', KEYS[1])" 1 person:4 -> :5`, "GET age:sum -> $2 20",
+			"DEL person:1 person:2 -> :2", "GET age:sum -> $2 20",
+		)
+		require.Zero(t, proxy.Metric(t, "readthrough_job_failures_total"))
+	})
+}

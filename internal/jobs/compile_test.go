@@ -134,7 +134,7 @@ func TestWroteAgreesWithRedis(t *testing.T) {
 		for range 2 {
 			before := changes()
 			reply := conn.Must(t, args...)
-			require.Equal(t, changes() != before, Wrote(&call, []byte(reply)), "%v gave %q", args, reply)
+			require.Equal(t, changes() != before, wrote(&call, []byte(reply)), "%v gave %q", args, reply)
 		}
 	}
 }

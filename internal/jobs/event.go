@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"readthrough/internal/command"
@@ -84,7 +85,7 @@ func (e *Event) Probe() []byte {
 
 // Probed takes the reply to Probe, in either protocol. Without a good one, the key is read when the job runs.
 func (e *Event) Probed(frame []byte) {
-	if !resp.IsError(frame) {
+	if e.snapshot = nil; !resp.IsError(frame) {
 		e.snapshot = bytes.Clone(frame)
 	}
 }
@@ -100,8 +101,20 @@ func (e *Event) useSnapshot() bool {
 	return e.Job.needs.decode(&e.record, decodeFrame(e.snapshot), leavesHash)
 }
 
-// Wrote reports whether a write may have changed a key, going by its reply.
-func Wrote(call *command.Call, reply []byte) bool {
+// Happened keeps those of a write's events that its reply does not rule out.
+func Happened(call *command.Call, reply []byte, events []*Event) []*Event {
+	if !wrote(call, reply) {
+		return nil
+	}
+	switch call.Name {
+	case "blpop", "brpop", "blmpop", "lmpop", "bzpopmin", "bzpopmax", "bzmpop", "zmpop": // one key of several
+		popped := string(resp.Text(resp.Split(reply)[0]))
+		return slices.DeleteFunc(events, func(event *Event) bool { return event.key != popped })
+	}
+	return events
+}
+
+func wrote(call *command.Call, reply []byte) bool {
 	if resp.IsError(reply) {
 		return false
 	}
