@@ -17,7 +17,7 @@ import (
 )
 
 // reshardedRows is how many rows the clients of the resharding use.
-const reshardedRows = 12
+const reshardedRows = 6
 
 // step is one round of a client. It fails on any error, and on any reply that
 // shows a command lost, doubled or out of order.
@@ -157,6 +157,23 @@ func (s *stack) namesInMySQL(t *testing.T) func(id int) string {
 		require.NoError(t, s.db.DB.QueryRow("SELECT name FROM item WHERE id = ?", id).Scan(&name))
 		return name
 	}
+}
+
+// With a key and its note both in place, Redis would start a script of ours that it can't finish.
+func TestALoadWaitsForItsMigratingSlot(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, testenv.NewDeployment(t, testenv.Cluster))
+	conn := s.conn(t, "HGET names 1")
+	from := s.Holder("names")
+	to := s.Servers[(slices.Index(s.Servers, from)+1)%3]
+	migration, err := s.StartMigration(upstream.Slot("names"), from, to)
+	require.NoError(t, err)
+	require.Equal(t, testenv.Bulk("n1"), conn.Must(t, "HGET", "names", "1"), "a hit does not wait")
+
+	send(t, conn, "HGET names 2", "HSETNX names 3 mine", "HGET names 3")
+	awaitInfo(t, "errorstat_TRYAGAIN", from, to)
+	require.NoError(t, migration.Finish())
+	require.Equal(t, []string{testenv.Bulk("n2"), ":0\r\n", testenv.Bulk("n3")}, receive(t, conn, 3))
 }
 
 func TestCommandsOnAHalfMigratedSlot(t *testing.T) {

@@ -77,6 +77,16 @@ type answer struct {
 	err   error
 }
 
+// settled adds, on a cluster, a key that never exists, so that Redis refuses the
+// script for as long as its slot is migrating. Otherwise the script would start,
+// and fail midway at the first key that it finds missing.
+func (s *Store) settled(keys []string) []string {
+	if s.topology.Kind() != upstream.Cluster {
+		return keys
+	}
+	return append(keys, scratchPrefix+upstream.SlotTag(keys[0]))
+}
+
 // runEach runs a script that answers once for each entry, with one round trip
 // for each node. describe adds entry i's keys and arguments.
 func (s *Store) runEach(ctx context.Context, script script, entries []Entry, shared []any, describe func(i int, to *invocation)) []answer {
@@ -95,6 +105,9 @@ func (s *Store) runEach(ctx context.Context, script script, entries []Entry, sha
 	}
 	answers := make([]answer, len(entries))
 	for client, runs := range byClient {
+		for _, run := range runs {
+			run.keys = s.settled(run.keys)
+		}
 		script.runAll(ctx, client, runs)
 		for _, run := range runs {
 			values, err := run.reply.Slice()

@@ -63,6 +63,7 @@ func (s *Store) bracket(uses []Use, mode string) (before, after []byte) {
 	for i := range uses {
 		keys, args = uses[i].appendTo(keys, args)
 	}
+	keys = s.settled(keys)
 	return s.beforeWrite.appendCall(nil, true, keys, args), s.afterWrite.appendCall(nil, true, keys, args)
 }
 
