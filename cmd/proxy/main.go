@@ -27,6 +27,8 @@ type cli struct {
 	LogLevel slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 
 	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the proxy (the default)."`
+	Init    initCommand    `cmd:"" help:"Print a working mapping for the tables of a database."`
+	Check   checkCommand   `cmd:"" help:"Try the mapping against MySQL and Redis."`
 	Warm    warmCommand    `cmd:"" help:"Load the keys of rules ahead of traffic."`
 	Verify  verifyCommand  `cmd:"" help:"Compare what Redis holds with MySQL."`
 	Job     runCommand     `cmd:"" name:"run" help:"Run a job over all its keys."`
