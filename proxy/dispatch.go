@@ -23,6 +23,9 @@ func (s *session) dispatch(call *command.Call) bool {
 	}
 	switch {
 	case call.Kind == command.Quit:
+		if s.blocked > 0 {
+			return false
+		}
 		s.enqueue(call).finish([]byte(resp.OK))
 		s.deaf = true
 		s.Ended()
@@ -83,7 +86,7 @@ func (s *session) control(call *command.Call) bool {
 		if call.Has(command.WhileBusy) {
 			return s.forwardWhileBusy(call)
 		}
-		return s.data(call)
+		return s.unlessLocalOnly(call, s.data)
 	}
 }
 

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"bytes"
+
 	"readthrough/internal/netloop"
 	"readthrough/internal/resp"
 	"readthrough/internal/upstream"
@@ -23,18 +25,22 @@ func (s *session) askAtDoor() {
 
 // knock asks once for all who are waiting. RESET makes the lane as a new connection is.
 func (w *worker) knock() {
-	sessions, wasReset := w.atDoor, false
+	var refusal []byte
+	sessions := w.atDoor
 	w.atDoor = nil
 	door := w.lanes.Route(upstream.Identity{Locked: true}, upstream.Commands)
 	door.SendBeside(nil, resp.AppendCommand(nil, "RESET"), upstream.ReplyFunc(func(frame []byte) {
-		wasReset = frame != nil && !resp.IsError(frame)
+		if frame != nil && resp.IsError(frame) {
+			refusal = bytes.Clone(frame)
+		}
 	}))
 	door.SendBeside(nil, resp.AppendCommand(nil, "PING"), upstream.ReplyFunc(func(frame []byte) {
 		for _, s := range sessions {
 			if frame == nil {
+				s.conn.Write(refusal) // Redis may have said why it hangs up
 				s.hangUp()
 			} else {
-				s.enter(resp.HasCode(frame, "NOAUTH"), wasReset)
+				s.enter(resp.HasCode(frame, "NOAUTH"), refusal == nil)
 			}
 		}
 	}))

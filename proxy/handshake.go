@@ -79,6 +79,8 @@ func (s *session) handshake(call *command.Call) bool {
 	}
 	var trial upstream.Identity
 	switch {
+	case s.id.DB != 0 && wanted.id.Credentials != s.id.Credentials:
+		return s.forwardWithEffect(call) // see checkDB
 	case lanesAllowed && authenticates(call):
 		trial = upstream.Identity{Locked: true}
 	case !lanesAllowed || s.id.Locked || wanted.authenticates:
@@ -122,12 +124,28 @@ func (s *session) forwardWithEffect(call *command.Call) bool {
 func (r *request) applyEffectOf(call *command.Call) {
 	kept := call.Clone()
 	r.hold().then = func(frame []byte) {
-		var everywhere func(*worker)
-		if !resp.IsError(frame) {
-			everywhere = r.s.applyEffect(kept)
-		}
-		r.finishAfter(frame, r.s.broadcast(everywhere))
+		r.finishAfter(frame, r.s.follow(kept, frame))
 	}
+}
+
+// follow acts on Redis's reply to a command that has an effect, and gives any step that must come next.
+func (s *session) follow(call *command.Call, reply []byte) afterStep {
+	if !resp.IsError(reply) {
+		return s.broadcast(s.applyEffect(call))
+	}
+	// Redis 7.0 keeps what HELLO's options did before one of them failed.
+	s.pinned = s.pinned || call.Kind == command.Hello && len(call.Args) > 2 && s.own != nil
+	return nil
+}
+
+// checkDB keeps the client on its connection if its user may not SELECT the
+// database that it is in, as no other connection could then be taken there.
+func (s *session) checkDB() {
+	s.inheritsDB = true
+	s.own.Send(s.w.parseAgain(resp.AppendCommand(nil, "SELECT", strconv.Itoa(s.id.DB))), upstream.ReplyFunc(func(frame []byte) {
+		s.inheritsDB = frame == nil || resp.IsError(frame)
+		s.wake()
+	}))
 }
 
 // applyEffect follows a command that Redis has accepted. It may give something for every worker to do.
@@ -148,14 +166,24 @@ func (s *session) applyEffect(call *command.Call) (everywhere func(*worker)) {
 		s.w.server.permits.forget()
 		return func(w *worker) { w.hot.Clear() }
 	default:
-		granted := parseGreeting(call, s.id, s.labels)
-		s.become(granted.id)
-		s.labels, s.known = granted.labels, true
-		if s.own != nil {
-			s.own.Became(s.id, s.labels)
-		}
+		s.grant(parseGreeting(call, s.id, s.labels))
 	}
 	return nil
+}
+
+func (s *session) grant(g greeting) {
+	if g.labels != s.labels {
+		s.dropIdleName()
+	}
+	newUser := g.id.Credentials != s.id.Credentials
+	s.become(g.id)
+	s.labels, s.known = g.labels, true
+	if s.own != nil {
+		s.own.Became(s.id, s.labels)
+		if s.id.DB != 0 && newUser || s.inheritsDB {
+			s.checkDB()
+		}
+	}
 }
 
 func (s *session) broadcast(do func(*worker)) afterStep {
@@ -176,9 +204,11 @@ func (s *session) reset(call *command.Call) bool {
 	r := s.enqueue(call).hold()
 	r.then = func(frame []byte) {
 		if !resp.IsError(frame) {
+			s.dropIdleName()
 			s.become(upstream.Identity{})
+			r.muted = r.muted && s.replyMode != replyOff
 			s.labels.Name, s.replyMode, s.tx = "", replyOn, nil
-			s.known, s.watching, s.tracking, r.muted = false, false, false, false
+			s.known, s.watching, s.tracking, s.inheritsDB = false, false, false, false
 			if s.own != nil {
 				s.own.Became(s.id, s.labels)
 			}

@@ -1,9 +1,16 @@
 package proxy
 
 import (
+	"context"
+	"time"
+
 	"readthrough/internal/command"
+	"readthrough/internal/resp"
 	"readthrough/internal/upstream"
 )
+
+// blockedAfter is how long a command must go unanswered to count as blocked.
+const blockedAfter = 200 * time.Millisecond
 
 // fitsLane reports whether the command could neither change, stall nor break a shared connection.
 func (s *session) fitsLane(call *command.Call) bool {
@@ -37,6 +44,7 @@ func (s *session) connectOwn() bool {
 	if s.own == nil && s.queued == 0 {
 		s.own = s.w.lanes.Borrow(s.id, s.labels, s)
 		s.own.Announce(s.reachedAt)
+		s.dropIdleName()
 	}
 	return s.own != nil && s.own.Unsent() < backlog
 }
@@ -59,15 +67,45 @@ func (s *session) send(call *command.Call, r *request) {
 // releaseOwn goes back to the lanes when nothing ties the client to its connection.
 func (s *session) releaseOwn() {
 	if s.own == nil || s.queued > 0 || s.tx != nil || s.watching || s.pinned || s.tunnelled ||
-		s.halfClosed || s.id.Locked || s.own.Listening() {
+		s.inheritsDB || s.halfClosed || s.id.Locked || s.own.Listening() {
 		return
 	}
 	if s.known {
 		s.own.Release(s.id)
+		s.named = s.own
 	} else { // after RESET, it may or may not be let in
 		s.own.Close()
 	}
 	s.own = nil
+}
+
+// dropIdleName takes the client's labels off the connection that it last gave back.
+// They are left there at first, as the client is likely to borrow it again.
+func (s *session) dropIdleName() {
+	if s.named != nil {
+		s.named.Unlabel(s.labels)
+		s.named = nil
+	}
+}
+
+// leave shows Redis that a blocked client has gone, or a BLPOP would take an item for nobody.
+// Where that would cut off other commands, it first gives the blocked one time to answer.
+func (s *session) leave() {
+	direct := s.own != nil && s.detour == nil
+	switch young := s.blockedAt + blockedAfter - s.w.loop.Now(); {
+	case s.halfClosed || s.leaving:
+	case young > 0 && (s.stalled || !direct):
+		s.leaving = true
+		s.background(func(context.Context) func() {
+			time.Sleep(young)
+			return func() { s.leaving = false; s.wake() }
+		})
+	case direct:
+		s.halfClosed = true
+		s.own.CloseWrite()
+	default:
+		s.hangUp()
+	}
 }
 
 // tunnel passes input to Redis unseen, from now on. It is for what is not one
@@ -76,11 +114,17 @@ func (s *session) tunnel(input []byte) (consumed int) {
 	if !s.known {
 		s.askAtDoor()
 	}
-	if !s.known || s.queued > 0 || !s.connectOwn() {
+	if !s.known || s.queued > 0 || s.remote && !s.localOnlyKnown() || !s.connectOwn() {
 		s.stall()
 		return 0
 	}
+	if len(s.localOnly) > 0 {
+		s.conn.Write(resp.Error(noRemoteTunnel))
+		s.hangUp()
+		return len(input)
+	}
 	s.tunnelled = true
+	s.handOverReplyMode()
 	s.own.Tunnel(input)
 	return len(input)
 }

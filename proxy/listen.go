@@ -47,6 +47,14 @@ func (s *session) setReplyMode(call *command.Call) bool {
 	})
 }
 
+// handOverReplyMode tells Redis after all, as a tunnel can't drop replies.
+func (s *session) handOverReplyMode() {
+	if s.replyMode != replyOn && s.tx == nil && (s.id.RESP3 || !s.own.Listening()) {
+		s.own.Tunnel(resp.AppendCommand(nil, "CLIENT", "REPLY", map[replyMode]string{replyOff: "OFF", replySkip: "SKIP"}[s.replyMode]))
+	}
+	s.replyMode = replyOn
+}
+
 // subscribe forwards a command whose confirmations are pushes, which CLIENT REPLY does not silence.
 func (s *session) subscribe(call *command.Call) bool {
 	return s.forward(call, func(r *request) {

@@ -30,12 +30,12 @@ type permits struct {
 }
 
 type permit struct {
-	who            upstream.Credentials
+	who            upstream.Identity
 	commandAndKeys string
 }
 
 type inquiryKey struct {
-	who    upstream.Credentials
+	who    upstream.Identity
 	number uint32
 }
 
@@ -65,16 +65,13 @@ func newPermits(topology *upstream.Topology) *permits {
 
 // refusal gives the error reply for a call that the identity may not run, or nil.
 func (p *permits) refusal(ctx context.Context, id upstream.Identity, call *command.Call) []byte {
-	subject := [][]byte{[]byte(call.Name)}
-	for _, key := range call.AppendKeys(nil) {
-		subject = append(subject, call.Args[key.At])
-	}
-	wanted := permit{id.Credentials, string(resp.AppendCommand(nil, subject...))}
+	who := upstream.Identity{Credentials: id.Credentials, DB: id.DB} // Valkey grants databases one by one
+	wanted := permit{who, subjectOf(call)}
 	if _, ok := p.granted.GetIfPresent(wanted); ok {
 		return nil
 	}
-	q, _ := p.inquiries.ComputeIfAbsent(inquiryKey{id.Credentials, p.asked.Add(1) % inquiriesEach}, func() (*inquiry, bool) {
-		return &inquiry{Inquiry: p.topology.Inquire(upstream.Identity{Credentials: id.Credentials})}, false
+	q, _ := p.inquiries.ComputeIfAbsent(inquiryKey{who, p.asked.Add(1) % inquiriesEach}, func() (*inquiry, bool) {
+		return &inquiry{Inquiry: p.topology.Inquire(who)}, false
 	})
 	q.Lock()
 	defer q.Unlock()
@@ -85,10 +82,24 @@ func (p *permits) refusal(ctx context.Context, id upstream.Identity, call *comma
 	if err != nil {
 		return errorReply(err)
 	}
-	if refusal == nil {
-		p.granted.Set(wanted, struct{}{})
+	// A full Redis queues nothing, but it has checked permissions by then.
+	if refusal != nil && !resp.HasCode(refusal, "OOM") {
+		return refusal
 	}
-	return refusal
+	p.granted.Set(wanted, struct{}{})
+	return nil
+}
+
+// subjectOf is all of a call that its permission depends on.
+func subjectOf(call *command.Call) string {
+	if call.Has(command.Varying) {
+		return string(call.Raw)
+	}
+	subject := [][]byte{[]byte(call.Name)}
+	for _, key := range call.AppendKeys(nil) {
+		subject = append(subject, call.Args[key.At])
+	}
+	return string(resp.AppendCommand(nil, subject...))
 }
 
 func (p *permits) forget() { p.granted.InvalidateAll() }

@@ -57,10 +57,10 @@ func (s *session) enqueue(call *command.Call) *request {
 	if w.requests++; w.requests%timingSample == 0 {
 		r.started = w.loop.Now()
 	}
-	if call.Access != command.Read && (call.Writes() || call.Kind != command.Shared) {
+	if call.Access != command.Read && (call.Access >= command.Fetch || call.Kind != command.Shared) {
 		r.writes = true
 		s.writes++
-		s.wrote = s.wrote || call.Writes() || call.Kind == command.Alone
+		s.wrote = s.wrote || call.Access >= command.Fetch || call.Kind == command.Alone
 	}
 	if s.nextTrigger != nil {
 		s.nextTrigger.attach(r)
@@ -88,6 +88,7 @@ func (r *request) hold() *request {
 func (r *request) block() {
 	r.blocks, r.started = true, 0
 	r.s.blocked++
+	r.s.blockedAt = r.s.w.loop.Now()
 	r.s.wake()
 }
 

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"time"
 
 	"readthrough/internal/hotcache"
 	"readthrough/internal/netloop"
@@ -27,6 +28,9 @@ type session struct {
 	known bool
 	// stranger is a client that protected mode may have to turn away.
 	stranger bool
+	remote   bool
+	// localOnly holds the settings by which Redis keeps commands from remote clients.
+	localOnly map[string]bool
 	// trusted is a client of the proxy's own ACL user, whose commands may carry ours along.
 	trusted                   bool
 	watching, tracking, wrote bool
@@ -35,8 +39,12 @@ type session struct {
 	route, namedTrial *upstream.Route
 	purpose           upstream.Purpose
 	own, detour       *upstream.Own
-	pinned, tunnelled bool
-	batch             *writeBatch
+	// named is an idle connection that may still bear the client's labels.
+	named *upstream.Own
+	// inheritsDB says that the client's user could not select the database that it is in.
+	pinned, tunnelled, inheritsDB bool
+	blockedAt                     time.Duration
+	batch                         *writeBatch
 	// nextTrigger is for the request that is about to be enqueued.
 	nextTrigger *trigger
 
@@ -46,7 +54,7 @@ type session struct {
 	stalled   bool
 	scheduled bool
 	// ended: the client sends no more. deaf: what it sends is ignored.
-	ended, deaf, halfClosed, closed bool
+	ended, deaf, leaving, halfClosed, closed bool
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -84,7 +92,7 @@ func (s *session) receiveOne(input []byte) int {
 	size, verdict := s.guard.Next(input)
 	raw := input[:size]
 	if verdict == resp.Inline {
-		raw, verdict = inlineToArray(raw)
+		raw, verdict = inlineToArray(raw, s.guard.BeforeAuth)
 	}
 	switch verdict {
 	case resp.Array:
@@ -111,7 +119,7 @@ func (s *session) receiveOne(input []byte) int {
 	return 0
 }
 
-func inlineToArray(line []byte) ([]byte, resp.Verdict) {
+func inlineToArray(line []byte, beforeAuth bool) ([]byte, resp.Verdict) {
 	args, balanced := resp.SplitInline(line)
 	switch {
 	case !balanced:
@@ -119,7 +127,10 @@ func inlineToArray(line []byte) ([]byte, resp.Verdict) {
 	case len(args) == 0:
 		return nil, resp.Empty
 	}
-	return resp.AppendCommand(nil, args...), resp.Array
+	// Before AUTH, Redis takes a longer command as a line than as an array.
+	raw := resp.AppendCommand(nil, args...)
+	_, verdict := (&resp.Guard{BeforeAuth: beforeAuth}).Next(raw)
+	return raw, verdict
 }
 
 func (s *session) stall() { s.stalled, s.progressed = true, false }
@@ -172,14 +183,8 @@ func (s *session) Drained() { s.retry() }
 
 func (s *session) finishUp() {
 	switch {
-	case s.blocked > 0 && (s.own == nil || s.detour != nil):
-		s.hangUp()
 	case s.blocked > 0 || s.tunnelled && !s.stalled:
-		// Redis must see the client go, or a BLPOP would take an item for nobody.
-		if !s.halfClosed && s.own != nil {
-			s.halfClosed = true
-			s.own.CloseWrite()
-		}
+		s.leave()
 	case s.queued == 0 && !s.stalled:
 		s.hangUp()
 	}
@@ -198,6 +203,7 @@ func (s *session) hangUp() {
 	}
 	s.own, s.detour = nil, nil
 	s.dropTrialName()
+	s.dropIdleName()
 	if s.cancel != nil {
 		s.cancel()
 	}

@@ -67,12 +67,30 @@ func (s *session) pinUnlessEnded(frame []byte) {
 	s.pinned = s.pinned || resp.IsError(frame) && !resp.HasCode(frame, "EXECABORT")
 }
 
+// discard holds later commands, as they are still queued if Redis refuses it.
+func (s *session) discard(call *command.Call) bool {
+	return s.forward(call, func(r *request) {
+		r.hold().then = func(frame []byte) {
+			if resp.IsError(frame) {
+				s.tx.doomed = true
+			} else {
+				s.tx, s.watching = nil, false
+			}
+			r.finish(frame)
+		}
+	})
+}
+
 func (s *session) inTransaction(call *command.Call) bool {
+	stateless := call.Kind == command.Shared && !call.Blocks() || call.Kind == command.Script
+	if !s.tx.confirmed && !stateless && call.Kind != command.Exec {
+		return false // were MULTI refused, it would run at once
+	}
 	switch call.Kind {
 	case command.Exec:
 		return s.withTrigger(s.tx.trigger, func() bool { return s.exec(call) })
 	case command.Discard:
-		return s.endTransaction(call)
+		return s.discard(call)
 	case command.Reset:
 		return s.reset(call)
 	case command.Multi, command.Watch: // refused, and not queued
@@ -81,7 +99,7 @@ func (s *session) inTransaction(call *command.Call) bool {
 		s.tunnelled = s.queued == 0 // EXEC's reply will not be a whole array
 		return false
 	default:
-		return s.queue(call)
+		return s.unlessLocalOnly(call, s.queue)
 	}
 }
 
@@ -130,7 +148,7 @@ func (tx *transaction) note(call *command.Call) {
 	}
 	tx.noted[tx.length] = call.Clone()
 	if call.Kind == command.Select {
-		if db, err := strconv.Atoi(string(call.Args[1])); err == nil {
+		if db, err := strconv.Atoi(string(call.Args[len(call.Args)-1])); err == nil {
 			tx.db = db
 		}
 	}
@@ -153,8 +171,9 @@ func (s *session) exec(call *command.Call) bool {
 			s.tx, s.watching = nil, false
 			if err != nil {
 				s.own.Send(s.w.parseAgain(resp.AppendCommand(nil, "DISCARD")), upstream.ReplyFunc(func(frame []byte) {
-					s.pinned = s.pinned || frame == nil || resp.IsError(frame)
-					r.fail(err)
+					if r.fail(err); frame == nil || resp.IsError(frame) {
+						s.hangUp() // the transaction is still open
+					}
 				}))
 				return
 			}
@@ -170,9 +189,9 @@ func (s *session) executed(r *request, tx *transaction, frame []byte) {
 	steps := []afterStep{s.w.server.settle(&tx.touch)}
 	for i, reply := range resp.Elements(frame) {
 		switch call := tx.noted[i]; {
-		case call == nil || resp.IsError(reply):
+		case call == nil:
 		case hasEffect(call.Kind):
-			steps = append(steps, s.broadcast(s.applyEffect(call)))
+			steps = append(steps, s.follow(call, reply))
 		default:
 			steps = append(steps, inElement(i, s.conceal(call.Info, reply)))
 		}

@@ -20,11 +20,14 @@ func (s *session) wait(call *command.Call) bool {
 	if s.queued > 0 {
 		return false
 	}
+	if s.own != nil && s.own.Listening() && !s.id.RESP3 {
+		return s.forward(call, nil) // to be refused
+	}
 	r, kept, id, trusted := s.enqueue(call).hold(), call.Clone(), s.id, s.trusted
 	start := func() {
 		var refusal []byte
 		r.then = func(frame []byte) {
-			if refusal != nil {
+			if refusal != nil && !resp.IsError(frame) { // the count would be of earlier writes
 				frame = refusal
 			}
 			r.finish(frame)
@@ -34,7 +37,7 @@ func (s *session) wait(call *command.Call) bool {
 			own.SendToEach(func(node *upstream.Node) []byte {
 				return resp.AppendCommand(nil, "SET", marker(node), "", "PX", "1000")
 			}, upstream.ReplyFunc(func(frame []byte) {
-				if frame != nil && (resp.HasCode(frame, "OOM") || resp.HasCode(frame, "NOPERM") || resp.HasCode(frame, "TRYAGAIN")) {
+				if frame != nil && resp.IsError(frame) {
 					refusal = bytes.Clone(frame)
 				}
 			}))

@@ -71,9 +71,8 @@ func (w *worker) adopt(socket net.Conn, greeting []byte) {
 	s := &session{w: w, replyQueue: replyQueue{replySize: unknownReplySize}}
 	s.reachedAt = cmp.Or(w.server.Announce, socket.LocalAddr().String())
 	s.become(upstream.Identity{})
-	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok && w.server.ProtectedMode {
-		s.stranger = !peer.IP.IsLoopback()
-	}
+	s.remote = isRemote(socket.RemoteAddr())
+	s.stranger = s.remote && w.server.ProtectedMode
 	s.conn = w.loop.NewConn(s)
 	w.sessions[s] = struct{}{}
 	s.conn.Attach(socket, greeting)

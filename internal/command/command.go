@@ -77,6 +77,7 @@ const (
 	Fields                        // all arguments from the third are hash fields
 	Pairs                         // fields and values follow the key
 	PerKey                        // its reply is put together from one answer for each key
+	Varying                       // the permission that it needs on a key depends on its other arguments
 )
 
 // Info describes a command or subcommand.
@@ -126,9 +127,13 @@ func (c *Call) WellFormed() bool {
 	return c.arity == len(c.Args) || c.arity <= 0 && len(c.Args) >= -c.arity
 }
 
-// Is reports whether argument i is word, in any letter case.
+// Is reports whether argument i is word as Redis compares them: in any letter case, and up to a NUL.
 func (c *Call) Is(i int, word string) bool {
-	return i < len(c.Args) && len(c.Args[i]) == len(word) && bytes.EqualFold(c.Args[i], []byte(word))
+	if i >= len(c.Args) || len(c.Args[i]) < len(word) {
+		return false
+	}
+	arg := c.Args[i]
+	return (len(arg) == len(word) || arg[len(word)] == 0) && bytes.EqualFold(arg[:len(word)], []byte(word))
 }
 
 // Mentions reports whether any argument from the given one on is word.

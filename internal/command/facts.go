@@ -13,7 +13,7 @@ type fact struct {
 // server calls it a write. A subcommand that is not here is like its parent.
 func facts() []fact {
 	return []fact{
-		{Shared, Read, 0, `get strlen getrange substr getbit bitcount
+		{Shared, Read, 0, `get strlen getrange substr digest getbit bitcount
 			hgetall hkeys hvals hlen llen lrange lindex lpos smembers scard sismember
 			zcard zcount zlexcount zrange zrangebylex zrangebyscore zrevrange zrevrangebylex zrevrangebyscore
 			zrank zrevrank zscore geodist geosearch georadius_ro georadiusbymember_ro`},
@@ -31,8 +31,9 @@ func facts() []fact {
 		{Shared, Peek, NamesKeys, "keys scan randomkey"},
 		{Shared, Expire, 0, "expire pexpire expireat pexpireat persist hexpire hpexpire hexpireat hpexpireat hpersist"},
 
-		{Shared, Replace, 0, `set setnx setex psetex mset msetnx msetex del delex unlink restore
-			xadd xdel xtrim xack xclaim xautoclaim xgroup xsetid xreadgroup xdelex xackdel`},
+		{Shared, Replace, 0, `set setnx setex psetex mset msetnx msetex del delex delifeq unlink restore
+			xadd xdel xtrim xack xclaim xautoclaim xgroup xsetid xreadgroup xdelex xackdel xnack xcfgset
+			arset armset arinsert arring arseek ardel ardelrange`},
 		{Alone, Replace, 0, "flushdb flushall migrate"},
 		{Shared, Swap, 0, "getset getdel"},
 		{Shared, Swap, Unguardable, "rename renamenx move"},
@@ -40,7 +41,7 @@ func facts() []fact {
 		{Shared, Modify, 0, `setrange setbit bitop pfadd pfmerge hsetex hgetex hgetdel lset sadd srem smove
 			sdiffstore sinterstore sunionstore zadd zrem zremrangebylex zremrangebyscore
 			zdiffstore zinterstore zunionstore zrangestore geoadd geosearchstore georadius georadiusbymember`},
-		{Shared, Modify, Relative, `incr incrby incrbyfloat decr decrby append bitfield
+		{Shared, Modify, Relative, `incr incrby incrbyfloat increx decr decrby append bitfield
 			lpop rpop lmpop lrem ltrim linsert lmove rpoplpush spop zincrby zpopmin zpopmax zmpop zremrangebyrank`},
 		{Shared, Modify, Pairs, "hset hmset"},
 		{Shared, Modify, OneField, "hsetnx"},
@@ -50,7 +51,8 @@ func facts() []fact {
 		{Blocking, Modify, Relative, "blpop brpop blmpop blmove brpoplpush bzpopmin bzpopmax bzmpop"},
 
 		{Shared, Unrelated, 0, `ping echo time info command lastsave role lolwut publish spublish pubsub
-			xlen xrange xrevrange xread xpending xinfo script|exists script|load`},
+			xlen xrange xrevrange xread xpending xinfo script|exists script|load
+			arget armget argetrange argrep arscan arop arcount arlen arnext arlastitems arinfo`},
 		{Script, Arbitrary, Relative, "eval evalsha fcall"},
 		{Script, Fetch, 0, "eval_ro evalsha_ro fcall_ro"},
 

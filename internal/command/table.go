@@ -12,14 +12,15 @@ var ErrOldRedis = errors.New("COMMAND gives no key specifications: Redis 7.0 or 
 // Table finds the Info for a command.
 type Table struct {
 	commands map[string]*Info
-	unknown  *Info
-	size     int
+	// garbled is for a name with a NUL in it, which Redis may take for any command that it starts with.
+	unknown, garbled *Info
+	size             int
 }
 
 // NewTable joins our facts with the server's: described is the RESP2 reply to
 // COMMAND, decoded into slices, strings and int64s. With none, no command has keys.
 func NewTable(described []any) (*Table, error) {
-	t := &Table{commands: map[string]*Info{}, unknown: &Info{Name: "unknown"}, size: 1}
+	t := &Table{commands: map[string]*Info{}, unknown: &Info{Name: "unknown"}, garbled: &Info{Name: "unknown", Kind: Tunnel, Index: 1}, size: 2}
 	for _, subcommands := range []bool{false, true} {
 		for _, fact := range facts() {
 			for name := range strings.FieldsSeq(fact.names) {
@@ -45,12 +46,20 @@ func (t *Table) Supports(name string) bool {
 func (t *Table) Lookup(args [][]byte) *Info {
 	info := find(t.commands, args[0])
 	if info == nil {
-		return t.unknown
+		return t.unlessGarbled(args[0], t.unknown)
 	}
 	if info.subcommands != nil && len(args) > 1 {
 		if sub := find(info.subcommands, args[1]); sub != nil {
 			return sub
 		}
+		return t.unlessGarbled(args[1], info)
+	}
+	return info
+}
+
+func (t *Table) unlessGarbled(name []byte, info *Info) *Info {
+	if slices.Contains(name, 0) {
+		return t.garbled
 	}
 	return info
 }
@@ -106,6 +115,9 @@ func (t *Table) learn(described []any) error {
 		info.arity = int(as[int64](parts[describedArity]))
 		for _, spec := range as[[]any](parts[describedKeySpecs]) {
 			info.keySpecs = append(info.keySpecs, parseKeySpec(spec))
+			if slices.Contains(as[[]any](member(spec, "flags")), "variable_flags") {
+				info.traits |= Varying
+			}
 		}
 		if flags := as[[]any](parts[describedFlags]); isNew && info.Kind == Alone {
 			if slices.Contains(flags, "write") {

@@ -169,13 +169,19 @@ func (o *Own) CloseWrite() {
 	}
 }
 
-// Release gives back a connection that has no state but id, and no reply outstanding.
+// Release gives back a connection that has no state but id and labels, and no reply outstanding.
 func (o *Own) Release(id Identity) {
 	o.leave()
 	o.Pause(false)
 	o.Became(id, o.labels)
-	o.relabel(Labels{})
 	o.lanes.idle[id] = append(o.lanes.idle[id], o)
+}
+
+// Unlabel clears the labels of a released connection, if they are still the given ones.
+func (o *Own) Unlabel(labels Labels) {
+	if o.holder == nil && !o.closed && o.labels == labels {
+		o.relabel(Labels{})
+	}
 }
 
 // Close ends the connection. Outstanding commands are lost.
