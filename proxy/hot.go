@@ -1,12 +1,38 @@
 package proxy
 
 import (
+	"time"
+
 	"github.com/tidwall/redcon"
 
 	"readthrough/internal/command"
 	"readthrough/internal/hotcache"
 	"readthrough/internal/mapping"
 )
+
+const shortTTL = 10 * time.Second
+
+// hitTally adds up a run of hot hits of one rule, as each atomic addition waits for memory.
+type hitTally struct {
+	rule *rule
+	hits int
+}
+
+func (t *hitTally) add(rule *rule) {
+	if t.rule != rule {
+		t.flush()
+		t.rule = rule
+	}
+	t.hits++
+}
+
+func (t *hitTally) flush() {
+	if t.hits > 0 {
+		t.rule.metrics.Hits.Add(float64(t.hits))
+		t.rule.metrics.HotHits.Add(float64(t.hits))
+		t.hits = 0
+	}
+}
 
 // readHot starts a read that the hot cache has the reply to, if it has.
 func (s *session) readHot(call *command.Call) bool {
@@ -49,37 +75,42 @@ func (w *worker) elementName(key []byte) []byte {
 	return w.scratch
 }
 
-func ruleOf(key *hotcache.Key) *rule {
-	rule, _ := key.Rule.(*rule)
+func asRule(kept any) *rule {
+	rule, _ := kept.(*rule)
 	return rule
 }
 
 func (s *session) answerHotSoon(r *request) {
 	for _, reply := range r.hot {
-		for _, key := range reply.Keys {
-			if staleness := ruleOf(key).HotStaleness; staleness == 0 || !s.w.hot.Fresh(key, staleness) {
-				s.hotWaiting++
-				return
-			}
+		staleness := asRule(reply.Rule).HotStaleness
+		for _, key := range reply.Keys[1:] {
+			staleness = min(staleness, asRule(key.Rule).HotStaleness)
+		}
+		if staleness == 0 || !s.w.hot.Fresh(reply, staleness) {
+			s.hotWaiting++
+			return
 		}
 	}
 	r.answerHot()
+	s.w.hotHits.flush()
 }
 
 func (r *request) answerHot() {
-	w, frame := r.s.w, r.hot[0].Frame
+	w, frame := r.s.w, r.hot[0].Frame()
 	for _, reply := range r.hot {
-		for _, key := range reply.Keys {
-			metrics := ruleOf(key).metrics
-			metrics.Hits.Inc()
-			metrics.HotHits.Inc()
-			w.server.Filler.NoteRead(key.Name)
+		w.hotHits.add(asRule(reply.Rule))
+		for _, key := range reply.Keys[1:] {
+			w.hotHits.add(asRule(key.Rule))
+		}
+		// A key that lives longer is noted each second, when its reply is renewed.
+		if asRule(reply.Rule).TTL < shortTTL {
+			w.server.Filler.NoteRead(reply.Keys[0].Name)
 		}
 	}
 	if len(r.raw) > 0 {
 		frame = redcon.AppendArray(w.scratch[:0], len(r.hot))
 		for _, reply := range r.hot {
-			frame = append(frame, reply.Frame...)
+			frame = append(frame, reply.Frame()...)
 		}
 		w.scratch = frame
 	}
@@ -113,6 +144,7 @@ func (s *session) BarrierPassed() {
 		s.hotWaiting--
 		s.head.answerHot()
 	}
+	s.w.hotHits.flush()
 	for r := s.head; r != nil && !s.closed && (r.done || r.covered); r = r.next {
 		if r.covered = false; !r.done && !r.hotIsCurrent() {
 			s.hotWaiting--
@@ -134,9 +166,9 @@ func (r *request) hotIsCurrent() bool {
 }
 
 func (s *session) forwardInstead(r *request) {
-	raw, rule := r.raw, ruleOf(r.hot[0].Keys[0])
+	raw, rule := r.raw, asRule(r.hot[0].Rule)
 	if len(raw) == 0 {
-		raw = r.hot[0].Command
+		raw = r.hot[0].Command()
 	}
 	clear(r.hot)
 	r.hot = r.hot[:0]

@@ -70,6 +70,7 @@ func (s *session) Receive(input []byte) (consumed int) {
 		}
 		consumed += size
 	}
+	s.w.flushCount()
 	s.sendBatch()
 	if s.deaf {
 		return len(input)

@@ -25,6 +25,8 @@ type worker struct {
 
 	commands  *command.Table
 	counters  []prometheus.Counter
+	counting  *command.Info
+	counted   int
 	fieldTTLs bool
 	rules     *ruleSet
 
@@ -37,6 +39,7 @@ type worker struct {
 	// pausedUntil ends a CLIENT PAUSE, during which a lane would hold reads behind writes.
 	pausedUntil time.Duration
 	draining    bool
+	hotHits     hitTally
 	memory      atomic.Int64
 
 	// The rest is storage that is reused from one command to the next.
@@ -79,10 +82,23 @@ func (w *worker) adopt(socket net.Conn, greeting []byte) {
 }
 
 func (w *worker) count(info *command.Info) {
-	if w.counters[info.Index] == nil {
-		w.counters[info.Index] = w.server.Metrics.Command(info.Name)
+	if w.counting != info {
+		w.flushCount()
+		w.counting = info
 	}
-	w.counters[info.Index].Inc()
+	w.counted++
+}
+
+// flushCount reports a run of one command with a single atomic addition.
+func (w *worker) flushCount() {
+	if w.counted == 0 {
+		return
+	}
+	if w.counters[w.counting.Index] == nil {
+		w.counters[w.counting.Index] = w.server.Metrics.Command(w.counting.Name)
+	}
+	w.counters[w.counting.Index].Add(float64(w.counted))
+	w.counted = 0
 }
 
 // parseAgain parses a command that a request has kept. The result is valid until the next call.

@@ -22,13 +22,7 @@ type barrier struct {
 
 // Cover makes the next barrier speak for the reply.
 func (c *Cache) Cover(reply *Reply) {
-	for _, key := range reply.Keys {
-		c.want(key.tracker)
-	}
-}
-
-func (c *Cache) want(t *tracker) {
-	if !t.wanted {
+	if t := reply.tracker; !t.wanted {
 		t.wanted = true
 		c.wanted = append(c.wanted, t)
 		c.startSoon()
@@ -42,13 +36,13 @@ func (c *Cache) Await(waiter Waiter) {
 	c.startSoon()
 }
 
-// Fresh reports whether a reply about the key may be used at once, by a reader who accepts
+// Fresh reports whether the reply may be used at once, by a reader who accepts
 // that it is up to staleness old. It sends the next PING before that runs out.
-func (c *Cache) Fresh(key *Key, staleness time.Duration) bool {
-	t := key.tracker
+func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
+	t := reply.tracker
 	age := c.loop.Now() - t.confirmed
 	if age > staleness/2 && age <= staleness && !t.pinging {
-		c.want(t)
+		c.Cover(reply)
 	}
 	return age <= staleness
 }

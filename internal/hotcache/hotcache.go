@@ -15,8 +15,6 @@ package hotcache
 import (
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"readthrough/internal/netloop"
 	"readthrough/internal/resp"
 	"readthrough/internal/store"
@@ -27,8 +25,10 @@ import (
 const (
 	// maxAge bounds what Redis does not announce: SWAPDB and ACL changes.
 	maxAge = time.Second
-	// overhead is the memory for one reply and key beside their bytes.
-	overhead = 450
+	// A key that has not been read for idleTime is let go.
+	idleTime = 5 * maxAge
+	// The overheads are the memory for a reply and for a key, beside their bytes.
+	replyOverhead, keyOverhead = 200, 350
 	// largestPart is the share of the cache that one reply may take.
 	largestPart = 16
 )
@@ -39,34 +39,26 @@ type Cache struct {
 	lanes    *upstream.Lanes
 	topology *upstream.Topology
 	metrics  *metrics.Metrics
-	largest  int
 
 	// replies are found by the raw command.
-	replies   *otter.Cache[string, *Reply]
-	keys      map[string]*Key
-	trackers  map[*upstream.Node]*tracker
-	admission admission
+	replies        map[string]*Reply
+	keys           map[string]*Key
+	size, capacity int
+	trackers       map[*upstream.Node]*tracker
+	admission      admission
 	barrier
 
-	reportedBytes, reportedEntries float64
+	prefetched                     byte
+	reportedBytes, reportedEntries int
 }
 
-// New makes a cache that holds up to size bytes.
-func New(loop *netloop.Loop, lanes *upstream.Lanes, topology *upstream.Topology, size int, m *metrics.Metrics) *Cache {
+// New makes a cache that holds up to capacity bytes.
+func New(loop *netloop.Loop, lanes *upstream.Lanes, topology *upstream.Topology, capacity int, m *metrics.Metrics) *Cache {
 	c := &Cache{
-		loop: loop, lanes: lanes, topology: topology, metrics: m, largest: size / largestPart,
-		keys: map[string]*Key{}, trackers: map[*upstream.Node]*tracker{}, admission: newAdmission(),
+		loop: loop, lanes: lanes, topology: topology, metrics: m, capacity: capacity,
+		trackers: map[*upstream.Node]*tracker{}, admission: newAdmission(),
 	}
-	c.replies = otter.Must(&otter.Options[string, *Reply]{
-		MaximumWeight: uint64(max(size, 1)),
-		Weigher:       func(_ string, reply *Reply) uint32 { return reply.weight() },
-		OnAtomicDeletion: func(event otter.DeletionEvent[string, *Reply]) {
-			if event.Cause != otter.CauseReplacement {
-				event.Value.unlist()
-			}
-		},
-		Executor: func(task func()) { task() }, // stay on the loop
-	})
+	c.Clear()
 	loop.OnTick(c.review)
 	return c
 }
@@ -78,7 +70,7 @@ func (c *Cache) Forget(name []byte) {
 		return
 	}
 	c.metrics.HotInvalidations.Inc()
-	if k.hits < hitsToPayOff {
+	if k.hits() < hitsToPayOff {
 		c.admission.penalize(name, c.loop.Now())
 	}
 	c.drop(k)
@@ -91,9 +83,11 @@ func (c *Cache) Clear() {
 	}
 	for _, k := range c.keys {
 		k.armed = false
+		for reply := range k.replies {
+			reply.until = 0
+		}
 	}
-	c.keys = map[string]*Key{}
-	c.replies.InvalidateAll()
+	c.keys, c.replies, c.size = map[string]*Key{}, map[string]*Reply{}, 0
 }
 
 func (c *Cache) changed(name []byte) {
@@ -105,27 +99,56 @@ func (c *Cache) changed(name []byte) {
 
 func (c *Cache) drop(k *Key) {
 	k.armed = false
+	c.size -= k.weight()
 	delete(c.keys, resp.View(k.Name))
-	for command := range k.commands {
-		c.replies.Invalidate(command)
+	for reply := range k.replies {
+		c.remove(reply)
 	}
 }
 
-// review retires some keys that are no longer read, and reports the cache's size.
-func (c *Cache) review() {
-	const sample, idle = 1000, 5 * maxAge
-	seen := 0
+// makeRoom evicts, from a random few, keys that are read less often than the one that needs the room.
+func (c *Cache) makeRoom(size int, needy *Key) bool {
+	const sample = 8
+	now, passed := c.loop.Now(), 0
+	if c.size+size <= c.capacity {
+		return true
+	}
+	rate := max(needy.hitRate(now), readsToAdmit)
 	for _, k := range c.keys {
-		if c.loop.Now()-k.used > idle {
+		if k != needy && now-k.since > maxAge && k.hitRate(now) < rate {
 			c.drop(k)
+		} else {
+			passed++
+		}
+		if c.size+size <= c.capacity || passed == sample {
+			break
+		}
+	}
+	return c.size+size <= c.capacity
+}
+
+// review lets go of some of what is no longer read, and reports the cache's size.
+func (c *Cache) review() {
+	const sample = 200
+	now, seen := c.loop.Now(), 0
+	for _, reply := range c.replies {
+		if now-reply.until > idleTime {
+			c.remove(reply)
 		}
 		if seen++; seen == sample {
 			break
 		}
 	}
+	for _, k := range c.keys {
+		if now-k.used > idleTime {
+			c.drop(k)
+		}
+		if seen++; seen >= 2*sample {
+			break
+		}
+	}
 	c.reviewTrackers()
-	size, entries := float64(c.replies.WeightedSize()), float64(c.replies.EstimatedSize())
-	c.metrics.HotBytes.Add(size - c.reportedBytes)
-	c.metrics.HotEntries.Add(entries - c.reportedEntries)
-	c.reportedBytes, c.reportedEntries = size, entries
+	c.metrics.HotBytes.Add(float64(c.size - c.reportedBytes))
+	c.metrics.HotEntries.Add(float64(len(c.replies) - c.reportedEntries))
+	c.reportedBytes, c.reportedEntries = c.size, len(c.replies)
 }

@@ -2,6 +2,7 @@ package hotcache
 
 import (
 	"bytes"
+	"slices"
 	"time"
 	"unique"
 
@@ -13,63 +14,85 @@ import (
 type Who = unique.Handle[upstream.Identity]
 
 // Reply is Redis's reply to one command, for one identity.
+//
+// Waiting for memory is most of what a hit costs. So all that a hit needs is
+// here, and a small reply's bytes follow in the same allocation.
 type Reply struct {
-	// Command and Frame are raw bytes.
-	Command, Frame []byte
-	// Keys are the command's.
+	// Keys are the command's, and Rule is the first one's.
 	Keys []*Key
-
-	who   Who
-	until time.Duration
-	// oneKey backs Keys in the usual case, which spares a lookup one trip to memory.
-	oneKey [1]*Key
 	// other is the reply to the same command for another identity.
 	other *Reply
+
+	Rule any
+	who  Who
+	// until is zero once the reply has left the cache.
+	until   time.Duration
+	tracker *tracker
+	// bytes are the command, and from frameAt on the frame.
+	bytes         []byte
+	frameAt, hits uint32
 }
 
-func (r *Reply) weight() uint32 {
-	size := 0
-	for ; r != nil; r = r.other {
-		size += overhead*len(r.Keys) + 2*len(r.Command) + len(r.Frame)
-	}
-	return uint32(size)
+// Command is the raw command.
+func (r *Reply) Command() []byte { return r.bytes[:r.frameAt] }
+
+// Frame is the raw reply.
+func (r *Reply) Frame() []byte { return r.bytes[r.frameAt:] }
+
+type replyWith[Space any] struct {
+	Reply
+	space Space
 }
 
-// unlist takes a reply that has left the cache off its keys' lists.
-func (r *Reply) unlist() {
-	for ; r != nil; r = r.other {
-		for _, key := range r.Keys {
-			delete(key.commands, resp.View(r.Command))
-		}
+// newReply gives a Reply with room for size bytes. The sizes fill Go's size classes.
+func newReply(size int) *Reply {
+	switch {
+	case size <= 152:
+		r := new(replyWith[[152]byte])
+		r.bytes = r.space[:0]
+		return &r.Reply
+	case size <= 280:
+		r := new(replyWith[[280]byte])
+		r.bytes = r.space[:0]
+		return &r.Reply
+	case size <= 408:
+		r := new(replyWith[[408]byte])
+		r.bytes = r.space[:0]
+		return &r.Reply
+	case size <= 912:
+		r := new(replyWith[[912]byte])
+		r.bytes = r.space[:0]
+		return &r.Reply
 	}
+	return &Reply{bytes: make([]byte, 0, size)}
 }
+
+func (r *Reply) weight() int { return replyOverhead + cap(r.bytes) }
 
 // Find gives the reply kept for a raw command, if it seems current. It may be
-// used once its keys are Fresh, or after Await if it is still Current.
+// used once it is Fresh, or after Await if it is still Current.
 func (c *Cache) Find(command []byte, who Who) *Reply {
-	if len(c.keys) == 0 {
-		return nil
-	}
-	reply, _ := c.replies.GetIfPresent(resp.View(command))
-	for ; reply != nil; reply = reply.other {
+	for reply := c.replies[string(command)]; reply != nil; reply = reply.other {
 		if reply.who == who && c.Current(reply) {
-			reply.Keys[0].hits++
+			reply.hits++
+			c.prefetch(reply.bytes)
 			return reply
 		}
 	}
 	return nil
 }
 
+// prefetch starts the bytes on their way from memory, to arrive while the next commands are parsed.
+func (c *Cache) prefetch(data []byte) {
+	const line, most = 64, 512
+	for at := min(len(data), most) - 1; at >= line; at -= line {
+		c.prefetched += data[at]
+	}
+}
+
 // Current reports whether no change to the reply's keys has been announced, and
 // nothing has expired. Redis announces an expiry late.
-func (c *Cache) Current(reply *Reply) bool {
-	for _, key := range reply.Keys {
-		if !key.armed {
-			return false
-		}
-	}
-	return c.loop.Now() < reply.until
-}
+func (c *Cache) Current(reply *Reply) bool { return c.loop.Now() < reply.until }
 
 // Ticket lets a reply about one key be kept. The zero Ticket does not.
 type Ticket struct {
@@ -88,7 +111,7 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
 	k := c.keys[string(name)]
 	switch {
 	case k == nil:
-		if c.largest > 0 && c.admission.count(name, now) {
+		if c.capacity > 0 && c.admission.count(name, now) {
 			c.arm(&Key{Name: bytes.Clone(name), Rule: rule, db: db}, fieldTTLs)
 		}
 	case k.db == db && now < k.expires:
@@ -105,41 +128,55 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
 // Keep stores the reply to the read that got the tickets, one for each of its keys,
 // unless a key has changed since.
 func (c *Cache) Keep(tickets []Ticket, command, frame []byte, who Who) {
-	if len(tickets) == 0 || len(command)+len(frame)+overhead*len(tickets) > c.largest {
+	if len(tickets) == 0 || len(command)+len(frame) > c.capacity/largestPart {
 		return
 	}
-	until := tickets[0].sent + maxAge
+	first, until := tickets[0].key, tickets[0].sent+maxAge
 	for _, ticket := range tickets {
-		if !ticket.Valid() {
+		// One PING must speak for the whole reply.
+		if !ticket.Valid() || ticket.key.tracker != first.tracker {
 			return
 		}
 		until = min(until, ticket.key.expires)
 	}
-	first, _ := c.replies.GetIfPresent(resp.View(command))
-	for old := first; old != nil; old = old.other {
-		// A reply with a key that has changed is no longer in the cache.
-		if old.who == who && old.Keys[0] == tickets[0].key && bytes.Equal(old.Frame, frame) {
+	for old := c.replies[string(command)]; old != nil; old = old.other {
+		if old.who == who && bytes.Equal(old.Frame(), frame) {
 			old.until = max(old.until, until)
 			return
 		}
+		if old.who == who || !c.Current(old) {
+			c.remove(old)
+		}
 	}
-	both := append(append(make([]byte, 0, len(command)+len(frame)), command...), frame...)
-	reply := &Reply{Command: both[:len(command)], Frame: both[len(command):], who: who, until: until}
-	reply.Keys = reply.oneKey[:0]
+	reply := newReply(len(command) + len(frame))
+	if !c.makeRoom(reply.weight(), first) || slices.ContainsFunc(tickets, func(t Ticket) bool { return !t.Valid() }) {
+		return
+	}
+	reply.bytes, reply.frameAt = append(append(reply.bytes, command...), frame...), uint32(len(command))
+	reply.Rule, reply.who, reply.until, reply.tracker = first.Rule, who, until, first.tracker
 	for _, ticket := range tickets {
-		reply.Keys = append(reply.Keys, ticket.key)
+		reply.Keys, ticket.key.replies[reply] = append(reply.Keys, ticket.key), struct{}{}
 	}
-	for last, old := reply, first; old != nil; old = old.other {
-		if old.who != who && c.Current(old) {
-			kept := *old
-			last.other, last, kept.other = &kept, &kept, nil
+	reply.other = c.replies[string(command)]
+	c.replies[resp.View(reply.Command())] = reply
+	c.size += reply.weight()
+}
+
+func (c *Cache) remove(reply *Reply) {
+	reply.until = 0
+	c.size -= reply.weight()
+	for _, key := range reply.Keys {
+		delete(key.replies, reply)
+	}
+	switch first := c.replies[string(reply.Command())]; {
+	case first != reply:
+		for first.other != reply {
+			first = first.other
 		}
+		first.other = reply.other
+	case reply.other == nil:
+		delete(c.replies, string(reply.Command()))
+	default:
+		c.replies[resp.View(reply.other.Command())] = reply.other
 	}
-	first.unlist()
-	for listed := reply; listed != nil; listed = listed.other {
-		for _, key := range listed.Keys {
-			key.commands[resp.View(reply.Command)] = struct{}{}
-		}
-	}
-	c.replies.Set(resp.View(reply.Command), reply)
 }

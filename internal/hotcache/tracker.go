@@ -37,10 +37,30 @@ type Key struct {
 	tracker *tracker
 	armed   bool
 	// expires is when the key or its note does, at the earliest.
-	expires  time.Duration
-	used     time.Duration
-	hits     int
-	commands map[string]struct{}
+	expires time.Duration
+	// since is when it was armed, and used when a read of it last went to Redis.
+	since, used time.Duration
+	replies     map[*Reply]struct{}
+}
+
+func (k *Key) weight() int { return keyOverhead + len(k.Name) }
+
+// hits counts those of a few of the key's replies, which is enough to judge it by.
+func (k *Key) hits() (hits int) {
+	const sample = 16
+	seen := 0
+	for reply := range k.replies {
+		hits += int(reply.hits)
+		if seen++; seen == sample {
+			return hits * len(k.replies) / sample
+		}
+	}
+	return hits
+}
+
+// hitRate is in hits a second.
+func (k *Key) hitRate(now time.Duration) float64 {
+	return float64(k.hits()) / max(now-k.since, maxAge).Seconds()
 }
 
 // tracker is the tracking connection to one node.
@@ -69,10 +89,11 @@ func (c *Cache) trackerFor(name []byte) *tracker {
 // arm makes Redis track the key and its note, on which a blank reply depends.
 func (c *Cache) arm(k *Key, fieldTTLs bool) {
 	t, now, name := c.trackerFor(k.Name), c.loop.Now(), resp.View(k.Name)
-	if t.conn == nil || len(c.keys) >= c.largest*largestPart/overhead {
+	if t.conn == nil || !c.makeRoom(k.weight(), k) {
 		return
 	}
-	k.tracker, k.expires, k.used, k.commands = t, math.MaxInt64, now, map[string]struct{}{}
+	k.tracker, k.expires, k.since, k.used, k.replies = t, math.MaxInt64, now, now, map[*Reply]struct{}{}
+	c.size += k.weight()
 	c.keys[name] = k
 
 	left, usable := 2, true
