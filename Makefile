@@ -31,7 +31,7 @@ dist:
 	cd dist && $(if $(filter Darwin,$(shell uname)),shasum -a 256,sha256sum) *.tar.gz > SHA256SUMS
 
 demo: servers build
-	@go build -o bin/demo ./examples/demo
+	@$(GO_BUILD) -o bin/demo ./examples/demo
 	@bin/demo
 
 test: servers

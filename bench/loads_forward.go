@@ -44,7 +44,7 @@ func forwardLoads() []load {
 	}
 	return append(loads, load{
 		name: "forward/auth", about: "AUTH, then GET of an unmapped key, each a round trip; 50 clients",
-		share: 0.4, prepare: prepareAuth,
+		share: 0.3, prepare: prepareAuth,
 	})
 }
 
@@ -52,7 +52,7 @@ func forward(command string, depth int, operation func(id int) exchange) load {
 	return load{
 		name:  fmt.Sprintf("forward/%s/p%d", command, depth),
 		about: fmt.Sprintf("%s of 10,000 unmapped keys of 200 bytes; 50 clients, pipeline %d", command, depth),
-		share: 0.4, chart: depth == 16,
+		share: 0.3, chart: depth == 16,
 		prepare: func(r *rig) ([]contender, error) {
 			// The proxy has a rule, as in real use, but for other keys.
 			db, err := r.source.with(usual.table)

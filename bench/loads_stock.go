@@ -23,7 +23,7 @@ func stock(s shape, depth int) load {
 	command := s.command("item:__rand_int__")
 	name := fmt.Sprintf("%s/p%d", strings.ToLower(command[0]), depth)
 	return load{
-		name: "redis-benchmark/" + name, about: "as hot/" + name + ", sent by redis-benchmark", share: 0.5,
+		name: "redis-benchmark/" + name, about: "as hot/" + name + ", sent by redis-benchmark", share: 0.4,
 		prepare: func(r *rig) ([]contender, error) {
 			program, err := testenv.Find("redis-benchmark", "valkey-benchmark")
 			if err != nil {
