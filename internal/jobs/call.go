@@ -57,7 +57,7 @@ func refusal(c *command.Call) error {
 
 // parse checks the arguments of redis(), among which lists and maps are spread out.
 func (e *Engine) parse(db int, values []any) (*call, error) {
-	args, err := appendArguments(make([][]byte, 0, len(values)), plain(values))
+	args, err := appendArguments(make([][]byte, 0, len(values)), values)
 	if err != nil {
 		return nil, err
 	}
@@ -90,19 +90,20 @@ func (e *Engine) parse(db int, values []any) (*call, error) {
 	return c, nil
 }
 
-func appendArguments(args [][]byte, value any) (_ [][]byte, err error) {
-	switch value := value.(type) {
-	case string:
-		return append(args, []byte(value)), nil
-	case []any:
-		for _, item := range value {
-			if args, err = appendArguments(args, item); err != nil {
+func appendArguments(args [][]byte, values []any) (_ [][]byte, err error) {
+	for _, value := range values {
+		switch value := plain(value).(type) {
+		case string:
+			args = append(args, []byte(value))
+		case []any:
+			if args, err = appendArguments(args, value); err != nil {
 				return nil, err
 			}
+		default:
+			return nil, fmt.Errorf("argument %d of redis() is nil", len(args)+1)
 		}
-		return args, nil
 	}
-	return nil, fmt.Errorf("argument %d of redis() is nil", len(args)+1)
+	return args, nil
 }
 
 // hasEffect reports whether running the call twice, or in vain, would matter.

@@ -67,8 +67,16 @@ type chain struct {
 // newChain takes the function behind redis(); wanted says whether the expression reads its reply.
 func newChain(job *Job, redis func(args []any, wanted bool) (any, error), emit func(any), fail func(*StepError)) *chain {
 	c := &chain{job: job, emit: emit, fail: fail, stages: make([]stage, len(job.steps))}
-	c.scope.Redis = func(args ...any) (any, error) { return redis(args, true) }
-	c.scope.Send = func(args ...any) (any, error) { return redis(args, false) }
+	calling := func(wanted bool) func(...any) any {
+		return func(args ...any) any {
+			reply, err := redis(args, wanted)
+			if err != nil {
+				panic(commandError{err})
+			}
+			return reply
+		}
+	}
+	c.scope.Redis, c.scope.Send = calling(true), calling(false)
 	return c
 }
 

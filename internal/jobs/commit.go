@@ -20,7 +20,7 @@ func (t *transaction) fetch(reads map[string]*call) error {
 	var abroad outbox
 	for name, c := range reads {
 		cmd := c.cmd(t.ctx)
-		t.replies[name] = cmd
+		t.replies[name] = &fetched{call: c, reply: cmd}
 		if c.group == t.home && c.group != noGroup {
 			keys, atHome = append(keys, c.keys...), append(atHome, cmd)
 		} else {
@@ -66,6 +66,7 @@ func (t *transaction) watch(keys []string, reads ...redis.Cmder) error {
 		args = append(args, key)
 	}
 	t.watching = true
+	t.watches++
 	cmds := append([]redis.Cmder{redis.NewCmd(t.ctx, args...)}, reads...)
 	_ = exec(t.ctx, t.conn.Pipeline(), cmds)
 	for i, cmd := range cmds {
@@ -104,7 +105,8 @@ func (t *transaction) commit() error {
 			abroad = append(abroad, w)
 		}
 	}
-	if t.watching {
+	// A single read is atomic by itself.
+	if t.watching && (len(t.writes) > 0 || t.watches > 1 || len(t.replies) > 1) {
 		if err := t.commitAtHome(atHome); err != nil {
 			return err
 		}

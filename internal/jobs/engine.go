@@ -56,6 +56,9 @@ type Status struct {
 type state struct {
 	instruments *metrics.Job
 	logging     rate.Sometimes
+	// likely are the reads that the next transaction of likelyFor will probably make. They are the worker's.
+	likely    map[string]*call
+	likelyFor *Job
 
 	mu      sync.Mutex
 	status  Status

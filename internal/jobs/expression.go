@@ -23,9 +23,10 @@ type scope struct {
 	Acc     any    `expr:"acc"`
 	Command string `expr:"command"`
 
-	Redis func(...any) (any, error) `expr:"redis"`
+	// expr calls this signature without reflection, and turns a panic into its error.
+	Redis func(...any) any `expr:"redis"`
 	// Send stands in for Redis where the reply is thrown away, so that nobody waits for it.
-	Send func(...any) (any, error) `expr:"redis()"`
+	Send func(...any) any `expr:"redis()"`
 }
 
 // expression is compiled once and may run on many goroutines.

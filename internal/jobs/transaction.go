@@ -43,9 +43,11 @@ type transaction struct {
 	home     int
 	conn     *redis.Conn
 	watching bool
+	watches  int
 	// moved holds the runs that must read and write in another group than home.
 	moved   map[*run]int
-	replies map[string]*redis.Cmd
+	replies map[string]*fetched
+	scratch []byte
 
 	// One pass.
 	chain    *chain
@@ -62,11 +64,23 @@ type transaction struct {
 	needsCommit bool
 }
 
+// fetched is a read that has been sent.
+type fetched struct {
+	*call
+	reply *redis.Cmd
+	// asked counts its uses in the latest pass.
+	asked int
+}
+
 // execute takes at least one of the runs. After an error they have written nothing,
-// unless the connection was lost during the commit.
-func (t *transaction) execute(runs []*run) (taken int, err error) {
-	defer t.close()
-	t.replies = map[string]*redis.Cmd{}
+// unless the connection was lost during the commit. The likely reads are fetched
+// first, which usually saves the scouting.
+func (t *transaction) execute(runs []*run, likely map[string]*call) (taken int, err error) {
+	t.replies = map[string]*fetched{}
+	for _, c := range likely {
+		t.noteRead(c)
+	}
+	t.broken = t.fetch(likely)
 	t.chain = newChain(t.job, t.redis, func(any) {}, func(err *StepError) {
 		t.current.err = cmp.Or(t.current.err, error(err))
 	})
@@ -88,10 +102,24 @@ func (t *transaction) execute(runs []*run) (taken int, err error) {
 	}
 }
 
+// likelyReads gives the reads that several runs all made, and so the next probably will.
+func (t *transaction) likelyReads(runs int) map[string]*call {
+	likely := map[string]*call{}
+	for name, read := range t.replies {
+		if read.asked >= max(runs, 2) && read.group == t.home && len(read.uses) == 0 {
+			likely[name] = read.call
+		}
+	}
+	return likely
+}
+
 // evaluate makes one pass, and returns how many of the runs can go together.
 func (t *transaction) evaluate(runs []*run) int {
 	t.stalled, t.writes = false, nil
 	t.wanted, t.written, t.moved = map[string]*call{}, map[string][]*write{}, map[*run]int{}
+	for _, read := range t.replies {
+		read.asked = 0
+	}
 	for i, r := range runs {
 		before := len(t.writes)
 		t.current, t.readGroups, t.needsCommit, r.err = r, t.readGroups[:0], false, nil
@@ -145,26 +173,37 @@ func (t *transaction) redis(args []any, wanted bool) (reply any, err error) {
 			t.remember(c)
 		}
 	}
-	if err != nil {
-		return nil, commandError{err}
-	}
-	return reply, nil
+	return reply, err
 }
 
 // stored gives Redis's reply to a read, as it stands before the transaction's writes.
 func (t *transaction) stored(c *call) (any, error) {
 	t.noteRead(c)
-	name := string(resp.AppendCommand(nil, c.Args...))
-	if t.replies[name] == nil {
-		if t.scouting {
-			t.wanted[name], t.stalled = c, true
-			return nil, errUnfetched
-		}
-		if t.broken = cmp.Or(t.broken, t.fetch(map[string]*call{name: c})); t.broken != nil {
-			return nil, t.broken
-		}
+	if read := t.ask(c); read != nil {
+		return replyOf(read.reply)
 	}
-	return replyOf(t.replies[name])
+	name := string(t.scratch)
+	if t.scouting {
+		t.wanted[name], t.stalled = c, true
+		return nil, errUnfetched
+	}
+	if t.broken == nil {
+		t.broken = t.fetch(map[string]*call{name: c})
+	}
+	if t.broken != nil {
+		return nil, t.broken
+	}
+	return replyOf(t.ask(c).reply)
+}
+
+// ask counts a use of a read, if it has been fetched. It leaves the read's name in scratch.
+func (t *transaction) ask(c *call) *fetched {
+	t.scratch = resp.AppendCommand(t.scratch[:0], c.Args...)
+	read := t.replies[string(t.scratch)]
+	if read != nil {
+		read.asked++
+	}
+	return read
 }
 
 func (t *transaction) noteRead(c *call) {

@@ -127,12 +127,20 @@ func (e *Engine) readValues(ctx context.Context, runs []*run) {
 	}
 }
 
-// settle finishes runs in order, in as few transactions as it can.
+// settle finishes runs in order, in as few transactions as it can. Only the
+// worker's own call, which has no home yet, uses and renews s.likely.
 func (e *Engine) settle(ctx context.Context, s *state, runs []*run, home int) {
 	elsewhere := map[int][]*run{}
 	for size, conflicts := len(runs), 0; len(runs) > 0; {
 		tx := &transaction{engine: e, ctx: ctx, job: runs[0].Job, home: home}
-		taken, err := tx.execute(runs[:min(size, len(runs))])
+		var likely map[string]*call
+		if home == noGroup && s.likelyFor == tx.job {
+			likely = s.likely
+		}
+		taken, err := tx.execute(runs[:min(size, len(runs))], likely)
+		if home == noGroup {
+			s.likelyFor, s.likely = tx.job, tx.likelyReads(taken)
+		}
 		_, wasRefused := errors.AsType[refusedError](err)
 		switch {
 		case errors.Is(err, errConflict) && ctx.Err() == nil:
@@ -140,27 +148,33 @@ func (e *Engine) settle(ctx context.Context, s *state, runs []*run, home int) {
 			if conflicts++; conflicts > patientConflicts {
 				size = max(1, taken/2)
 			}
-			backOff(conflicts)
-			continue
 		case wasRefused && taken > 1: // only the run with that command is to fail
 			size = taken / 2
-			continue
-		case err != nil && conflicts > 0 && ctx.Err() != nil:
-			err = errConflict
-		}
-		for _, r := range runs[:taken] {
-			if group, moved := tx.moved[r]; moved && err == nil {
-				elsewhere[group] = append(elsewhere[group], r)
-				continue
+		default:
+			if err != nil && conflicts > 0 && ctx.Err() != nil {
+				err = errConflict
 			}
-			if err != nil {
-				r.fail(err)
-			}
-			s.finish(r)
+			s.conclude(runs[:taken], tx, err, elsewhere)
+			runs, size, conflicts = runs[taken:], 2*taken, 0
 		}
-		runs, size, conflicts = runs[taken:], 2*taken, 0
+		tx.close() // only now, as the waiting clients need not wait for its UNWATCH
+		backOff(conflicts)
 	}
 	inParallel(elsewhere, func(group int, runs []*run) { e.settle(ctx, s, runs, group) })
+}
+
+// conclude finishes a transaction's runs, except for those that belong in another group.
+func (s *state) conclude(runs []*run, tx *transaction, err error, elsewhere map[int][]*run) {
+	for _, r := range runs {
+		if group, moved := tx.moved[r]; moved && err == nil {
+			elsewhere[group] = append(elsewhere[group], r)
+			continue
+		}
+		if err != nil {
+			r.fail(err)
+		}
+		s.finish(r)
+	}
 }
 
 // backOff keeps proxies that go on defeating each other out of step.

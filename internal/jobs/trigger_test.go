@@ -232,3 +232,24 @@ func TestARunFailsWhenRedisIsGone(t *testing.T) {
 	f.trigger(events...)
 	require.Equal(t, 1, f.status(set).Failures)
 }
+
+func TestReadsThatEveryRunMakesAreFetchedAtOnce(t *testing.T) {
+	server := testenv.NewRedis(t)
+	f := newFixture(t, server.URL())
+	set := mustCompile(t, "item:*", "sync", `filter: redis("GET", "on") != nil`, addToTotal)
+	watches := func(on bool) string {
+		if f.do("DEL", "on"); on {
+			f.do("SET", "on", 1)
+		}
+		events := append(f.write(set, "HSET", "item:1", "n", "1"), f.write(set, "HSET", "item:2", "n", "2")...)
+		require.NoError(t, server.Client.ConfigResetStat(t.Context()).Err())
+		f.together(events)
+		calls, _, _ := strings.Cut(server.Client.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_watch"), ",")
+		return calls
+	}
+	require.Equal(t, "calls=2", watches(true))
+	require.Equal(t, "calls=1", watches(true))
+	require.Equal(t, "calls=1", watches(false))
+	require.Equal(t, "calls=2", watches(true), "a read that the runs stopped making is forgotten")
+	require.Equal(t, "9", f.do("GET", "total"))
+}

@@ -45,6 +45,7 @@ func (t *transaction) foresee(c *call) (any, error) {
 	switch c.Name {
 	case "get":
 		if writes := t.written[c.keys[0]]; isPlainSet(writes[len(writes)-1].call) {
+			t.ask(c)
 			return string(writes[len(writes)-1].Args[2]), nil
 		}
 	case "hget":
