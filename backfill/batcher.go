@@ -1,12 +1,16 @@
 package backfill
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
 
 // slowBatch is how long a batch may hold up the next one.
 const slowBatch = 2 * time.Millisecond
+
+// lingerTime is how long a worker waits for more. A new one would have to grow its stack again.
+const lingerTime = time.Second
 
 // batcher runs items in batches. What arrives while prompt batches are running
 // waits for one of them, and so the batches grow with the load. A slow batch
@@ -20,6 +24,8 @@ type batcher[T any] struct {
 	mu               sync.Mutex
 	queue            []T
 	running, counted int
+	// idle are the lingering workers.
+	idle []chan []T
 }
 
 func (b *batcher[T]) add(items ...T) {
@@ -31,7 +37,12 @@ func (b *batcher[T]) add(items ...T) {
 
 func (b *batcher[T]) startWorkers() {
 	for batch := b.take(); batch != nil; batch = b.take() {
-		go b.work(batch)
+		if last := len(b.idle) - 1; last >= 0 {
+			b.idle[last] <- batch
+			b.idle = b.idle[:last]
+		} else {
+			go b.work(batch)
+		}
 	}
 }
 
@@ -58,16 +69,36 @@ func (b *batcher[T]) work(batch []T) {
 		b.counted--
 		b.startWorkers()
 	})
-	for batch != nil {
+	inbox, leave := make(chan []T, 1), time.NewTimer(lingerTime)
+	for ; ; timer.Reset(slowBatch) {
 		b.run(batch)
 		b.mu.Lock()
 		if b.running--; timer.Stop() {
 			b.counted--
 		}
-		if batch = b.take(); batch != nil {
-			timer.Reset(slowBatch)
-		}
+		b.idle = append(b.idle, inbox)
 		b.startWorkers()
 		b.mu.Unlock()
+		leave.Reset(lingerTime)
+		if batch = b.await(inbox, leave.C); batch == nil {
+			return
+		}
 	}
+}
+
+// await gives the worker's next batch, or nil when it may leave.
+func (b *batcher[T]) await(inbox chan []T, leave <-chan time.Time) []T {
+	select {
+	case batch := <-inbox:
+		return batch
+	case <-leave:
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	at := slices.Index(b.idle, inbox)
+	if at < 0 {
+		return <-inbox
+	}
+	b.idle = slices.Delete(b.idle, at, at+1)
+	return nil
 }

@@ -104,7 +104,7 @@ func (r *request) answerHot() {
 		}
 		// A key that lives longer is noted each second, when its reply is renewed.
 		if asRule(reply.Rule).TTL < shortTTL {
-			w.server.Filler.NoteRead(reply.Keys[0].Name)
+			w.reads.Note(reply.Keys[0].Name)
 		}
 	}
 	if len(r.raw) > 0 {

@@ -72,7 +72,7 @@ func (s *session) sendRead(r *request, call *command.Call, rule *rule) {
 	r.rule, r.raw, r.proof = rule, append(r.raw[:0], call.Raw...), provedKeyByKey
 	if len(keys) == 1 && call.Name != "mget" {
 		r.proof = proofOf(call, rule)
-		s.w.server.Filler.NoteRead(call.Args[keys[0].At])
+		s.w.reads.Note(call.Args[keys[0].At])
 	}
 	s.admit(r, call, keys)
 	if s.trusted && s.own == nil && r.proof != provedKeyByKey && !rule.passive &&

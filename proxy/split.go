@@ -39,7 +39,7 @@ func (r *request) severalAnswered(call *command.Call, frame []byte) {
 func (s *session) noteRead(key []byte) *rule {
 	rule := s.w.rules.matchRead(s.id.DB, key)
 	if rule != nil {
-		s.w.server.Filler.NoteRead(key)
+		s.w.reads.Note(key)
 	}
 	return rule
 }

@@ -36,7 +36,7 @@ func (w *worker) touchOf(call *command.Call, db int) (t touch) {
 		if role != store.Source {
 			w.hot.Forget(name)
 		} else if reads {
-			w.server.Filler.NoteRead(name)
+			w.reads.Note(name)
 		}
 		if rule.passive {
 			continue

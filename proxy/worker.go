@@ -21,6 +21,7 @@ type worker struct {
 	loop     *netloop.Loop
 	lanes    *upstream.Lanes
 	hot      *hotcache.Cache
+	reads    *backfill.ReadLog
 	sessions map[*session]struct{}
 
 	commands  *command.Table
@@ -54,7 +55,7 @@ type worker struct {
 
 func newWorker(server *Server, loop *netloop.Loop) *worker {
 	w := &worker{
-		server: server, loop: loop, rules: server.rules.Load(),
+		server: server, loop: loop, rules: server.rules.Load(), reads: server.Filler.ReadLog(),
 		lanes:    upstream.NewLanes(loop, server.Topology, server.Metrics.Lanes, server.Metrics.OwnConnections),
 		sessions: map[*session]struct{}{},
 		named:    map[*upstream.Route]*session{},
@@ -137,6 +138,7 @@ func (w *worker) submitMisses() {
 func (w *worker) review() {
 	// Reused storage must not keep a large command's buffer alive.
 	w.call, w.reread, w.keys, w.scratch, w.found = command.Call{}, command.Call{}, nil, nil, nil
+	w.reads.Flush()
 	w.enforceMemoryLimits()
 	if w.draining {
 		for s := range w.sessions {

@@ -27,6 +27,8 @@ import (
 // maxDefaultThreads is more than enough to keep one Redis busy.
 const maxDefaultThreads = 8
 
+const heapFloor = 24 << 20
+
 type serveCommand struct {
 	mappingFlag
 	listenFlags
@@ -65,6 +67,9 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if _, _, err = net.SplitHostPort(c.ClusterAnnounce); err != nil && c.ClusterAnnounce != "" {
 		return fmt.Errorf("--cluster-announce: %w", err)
 	}
+	// The live heap is small, so a burst of loads would start a collection every few
+	// milliseconds. This is counted but never touched.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	file, err := mapping.Load(c.Mapping)
 	if err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"readthrough/internal/source"
 )
 
@@ -40,7 +42,7 @@ type Leased struct {
 func (s *Store) Lease(ctx context.Context, entries []Entry, lease Claim, life time.Duration) []Leased {
 	answers := s.runEach(ctx, s.lease, entries, []any{string(lease), life.Milliseconds()}, func(i int, to *invocation) {
 		to.keys = append(to.keys, entries[i].Key, NoteKey(entries[i].Key))
-		to.args = append(to.args, entries[i].want())
+		to.args = append(to.args, entries[i].wantArg())
 	})
 	results := make([]Leased, len(entries))
 	for i, answer := range answers {
@@ -84,10 +86,16 @@ func (s *Store) Fill(ctx context.Context, plan *source.Plan, fills []Fill) []Fil
 	for i, fill := range fills {
 		entries[i] = Entry{plan, fill.Target}
 	}
+	staged := s.stage(ctx, plan, fills)
 	answers := s.runEach(ctx, s.fill, entries, []any{writeCommand(plan)}, func(i int, to *invocation) {
 		fill := &fills[i]
 		to.keys = append(to.keys, fill.Key, NoteKey(fill.Key))
-		to.args = append(to.args, string(fill.Claim), entries[i].want(), ceilMillis(fill.Life), len(fill.Items))
+		to.args = append(to.args, (*string)(&fill.Claim), entries[i].wantArg(), ceilMillis(fill.Life))
+		if name, ok := staged[i]; ok {
+			to.args = append(to.args, -1, name)
+			return
+		}
+		to.args = append(to.args, len(fill.Items))
 		for n := range fill.Items {
 			to.args = append(to.args, &fill.Items[n])
 		}
@@ -102,6 +110,37 @@ func (s *Store) Fill(ctx context.Context, plan *source.Plan, fills []Fill) []Fil
 		}
 	}
 	return results
+}
+
+// stage writes large values under scratch names, which the fill script only has to
+// rename: Lua would copy and hash every byte. It gives the names by position.
+func (s *Store) stage(ctx context.Context, plan *source.Plan, fills []Fill) map[int]string {
+	const largeBytes, largeItems, life = 8 << 10, 200, time.Minute
+	names, pipelines := map[int]string{}, map[redis.UniversalClient]redis.Pipeliner{}
+	for i, fill := range fills {
+		size := 0
+		for _, item := range fill.Items {
+			size += len(item)
+		}
+		if size < largeBytes && len(fill.Items) < largeItems {
+			continue
+		}
+		client := s.topology.Client(fill.Key, plan.DB)
+		if pipelines[client] == nil {
+			pipelines[client] = client.Pipeline()
+		}
+		names[i] = ScratchKey(fill.Key) + ":" + rand.Text()
+		args := append(make([]any, 0, 2+len(fill.Items)), writeCommand(plan), names[i])
+		for n := range fill.Items {
+			args = append(args, &fill.Items[n])
+		}
+		pipelines[client].Do(ctx, args...)
+		pipelines[client].PExpire(ctx, names[i], life)
+	}
+	for _, pipeline := range pipelines {
+		_, _ = pipeline.Exec(ctx) // the script sees what is missing
+	}
+	return names
 }
 
 // CachedFields lists the fields that Redis holds of a field rule's key.

@@ -11,6 +11,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -62,6 +63,17 @@ func (e Entry) want() string {
 	}
 }
 
+// wantArg is want as an argument, with no allocation in the commonest case.
+func (e Entry) wantArg() any {
+	if want := e.want(); want != "k" {
+		return want
+	}
+	return "k"
+}
+
+// maxInvocation keeps a script's keys within what Lua can pass to one command.
+const maxInvocation = 1000
+
 // invocation is one run of a script, over entries that may share it.
 type invocation struct {
 	client  redis.UniversalClient
@@ -69,6 +81,12 @@ type invocation struct {
 	args    []any
 	members []int
 	reply   *redis.Cmd
+}
+
+func (run *invocation) reserve(entries int) {
+	const keysEach, argsEach = 2, 5
+	run.keys, run.members = make([]string, 0, keysEach*entries), make([]int, 0, entries)
+	run.args = slices.Grow(run.args, argsEach*entries)
 }
 
 // answer is a script's verdict on one entry.
@@ -96,8 +114,11 @@ func (s *Store) runEach(ctx context.Context, script script, entries []Entry, sha
 	for i, entry := range entries {
 		at := place{entry.Plan.DB, s.topology.Group(entry.Key)}
 		run := byPlace[at]
-		if run == nil {
+		if run == nil || len(run.members) == maxInvocation {
 			run = &invocation{client: s.topology.Client(entry.Key, at.db), args: append([]any(nil), shared...)}
+			if i == 0 && s.topology.Kind() != upstream.Cluster {
+				run.reserve(min(len(entries), maxInvocation))
+			}
 			byPlace[at], byClient[run.client] = run, append(byClient[run.client], run)
 		}
 		run.members = append(run.members, i)
