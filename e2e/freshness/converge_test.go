@@ -28,13 +28,13 @@ var (
 )
 
 const (
-	items, shelves = 120, 12
+	items, shelves = 90, 6
 	writers        = 3
 
 	itemTable = "CREATE TABLE item (id INT PRIMARY KEY, tag VARCHAR(20) NOT NULL, shelf INT NOT NULL, n INT NOT NULL, KEY (tag), KEY (shelf))"
 	// The slow rule keeps loads in flight for long enough to be overtaken by writes.
 	itemRules = `
-defaults: {ttl: 1h, not_found_ttl: 1h, timeout: 20s}
+defaults: {ttl: 1h, not_found_ttl: 1h}
 rules:
   number: {key: "n:{id}", type: string, table: item, columns: [n]}
   item: {key: "item:{id}", type: hash, table: item, columns: [shelf, n]}
@@ -44,7 +44,7 @@ rules:
   slow:
     key: "slow:{id:int}"
     type: string
-    sql: SELECT n + SLEEP(0.01) FROM item WHERE id = :id
+    sql: SELECT n + SLEEP(0.004) FROM item WHERE id = :id
     depends_on: {item: {id: id}}
 `
 )
@@ -55,6 +55,7 @@ type convergence struct {
 	mysql   holder
 	db      *testenv.Database
 	proxies []*testenv.Proxy
+	clients []*redis.Client // of the proxies, and quick to give up on a dead one
 	random  *rand.Rand
 	// settle is how long a key may differ before it counts as stale.
 	settle time.Duration
@@ -67,10 +68,14 @@ type convergence struct {
 func newConvergence(t *testing.T, mysql holder, redisURL, binary string) *convergence {
 	t.Helper()
 	c := &convergence{t: t, mysql: mysql, db: mysql.NewDatabase(t, itemTable), random: rand.New(rand.NewPCG(*seed, 0)), settle: patience}
-	for range 2 {
+	for i := range 2 {
 		c.proxies = append(c.proxies, testenv.NewProxy(t, testenv.ProxyOptions{
 			Mapping: itemRules, Redis: redisURL, MySQL: c.db.DSN, Binary: binary, Args: []string{"--binlog", "required"},
 		}))
+		options := c.proxies[i].Options()
+		options.DialerRetries = 1
+		c.clients = append(c.clients, redis.NewClient(options))
+		t.Cleanup(func() { c.clients[i].Close() })
 	}
 	return c
 }
@@ -104,17 +109,20 @@ func (c *convergence) round(fault func()) (stale []string) {
 	var stopWriting, stopReading atomic.Bool
 	var writing, reading sync.WaitGroup
 	for w := range writers {
-		writes, reads := rand.New(rand.NewPCG(c.random.Uint64(), 0)), rand.New(rand.NewPCG(c.random.Uint64(), 0))
+		writes := c.fork()
 		writing.Go(func() {
 			for !stopWriting.Load() {
 				c.write(w, writes)
 			}
 		})
-		reading.Go(func() {
-			for !stopReading.Load() {
-				c.read(w, reads)
-			}
-		})
+		for _, slow := range []bool{false, true} {
+			reads := c.fork()
+			reading.Go(func() {
+				for !stopReading.Load() {
+					c.read(w, slow, reads)
+				}
+			})
+		}
 	}
 	func() {
 		defer func() {
@@ -135,6 +143,8 @@ func (c *convergence) round(fault func()) (stale []string) {
 		}
 	}
 }
+
+func (c *convergence) fork() *rand.Rand { return rand.New(rand.NewPCG(c.random.Uint64(), 0)) }
 
 func (c *convergence) await(counter *atomic.Int64, more int64) {
 	target := counter.Load() + more
@@ -161,18 +171,39 @@ func (c *convergence) write(writer int, random *rand.Rand) {
 	time.Sleep(time.Duration(random.IntN(6000)) * time.Microsecond) // readers get a turn at each row
 }
 
-func (c *convergence) read(writer int, random *rand.Rand) {
+// read asks one proxy about the writer's row: for the slow key, or for all the others
+// in a pipeline with those of two more rows, which keeps the cache full.
+func (c *convergence) read(writer int, slow bool, random *rand.Rand) {
 	commands := commandsFor(int(c.writing[writer].Load()), random.IntN(shelves))
-	command := commands[random.IntN(len(commands))]
-	if _, err := reply(c.proxies[random.IntN(2)].Client.Do(context.Background(), words(command)...)); err == nil {
-		c.reads.Add(1)
+	if slow {
+		commands = commands[:1]
+	} else {
+		commands = commands[1:]
+		for range 2 {
+			commands = append(commands, commandsFor(random.IntN(items), random.IntN(shelves))[1:]...)
+		}
 	}
-	time.Sleep(200 * time.Microsecond) // leaves some of a small machine to other tests
+	for _, cmd := range ask(c.clients[random.IntN(2)], commands) {
+		if _, err := reply(cmd); err == nil {
+			c.reads.Add(1)
+		}
+	}
+	time.Sleep(time.Millisecond) // leaves some of a small machine to other tests
 }
 
 func commandsFor(id, shelf int) []string {
-	return strings.Split(fmt.Sprintf("GET n:%d,GET slow:%[1]d,HGETALL item:%[1]d,GET tag:%[1]da,GET tag:%[1]db,"+
+	return strings.Split(fmt.Sprintf("GET slow:%d,GET n:%[1]d,HGETALL item:%[1]d,GET tag:%[1]da,GET tag:%[1]db,"+
 		"HGET shelf:%[2]d %[1]d,HGETALL shelf:%[2]d,SMEMBERS ids:%[2]d", id, shelf), ",")
+}
+
+func ask(client *redis.Client, commands []string) []*redis.Cmd {
+	pipeline := client.Pipeline()
+	replies := make([]*redis.Cmd, len(commands))
+	for i, command := range commands {
+		replies[i] = pipeline.Do(context.Background(), words(command)...)
+	}
+	_, _ = pipeline.Exec(context.Background()) // each reply has its own error
+	return replies
 }
 
 func words(command string) (args []any) {
@@ -237,12 +268,7 @@ func (c *convergence) expected() map[string]string {
 func (c *convergence) differences(want map[string]string) (stale []string) {
 	commands := slices.Sorted(maps.Keys(want))
 	for _, p := range c.proxies {
-		pipeline := p.Client.Pipeline()
-		replies := make([]*redis.Cmd, len(commands))
-		for i, command := range commands {
-			replies[i] = pipeline.Do(context.Background(), words(command)...)
-		}
-		_, _ = pipeline.Exec(context.Background()) // each reply has its own error
+		replies := ask(p.Client, commands)
 		for i, command := range commands {
 			if got, err := reply(replies[i]); err != nil || got != want[command] {
 				stale = append(stale, fmt.Sprintf("%s: %q (%v), not %q", command, got, err, want[command]))
@@ -286,5 +312,5 @@ func (c *convergence) alterTable() {
 func (c *convergence) holdCommits() {
 	require.NoError(c.t, c.mysql.holdCommits(true))
 	defer func() { require.NoError(c.t, c.mysql.holdCommits(false)) }()
-	c.await(&c.reads, 300)
+	c.await(&c.reads, 900)
 }

@@ -3,10 +3,6 @@
 package freshness
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -22,18 +18,7 @@ func TestConvergenceFailsWithout(t *testing.T) {
 		"the fence": {"internal/binlog/fence.go", "c.db.ExecContext(ctx, witness.query)", `c.db.ExecContext(ctx, "DO 1")`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			root, err := testenv.Root()
-			require.NoError(t, err)
-			original, patched, overlay := filepath.Join(root, patch.file), filepath.Join(t.TempDir(), "patched"), filepath.Join(t.TempDir(), "overlay.json")
-			text, err := os.ReadFile(original)
-			require.NoError(t, err)
-			require.Equal(t, 1, strings.Count(string(text), patch.from), "the patch no longer fits %s", patch.file)
-			require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(string(text), patch.from, patch.to, 1)), 0o600))
-			replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
-			require.NoError(t, err)
-			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-
-			c := newConvergence(t, newHolder(t), testenv.NewRedis(t).URL(), testenv.BuildProxy(t, "-overlay", overlay))
+			c := newConvergence(t, newHolder(t), testenv.NewRedis(t).URL(), testenv.BuildMutant(t, patch.file, patch.from, patch.to))
 			c.settle = 15 * time.Second
 			stale := c.run(*operations)
 			require.NotEmpty(t, stale)
