@@ -36,7 +36,7 @@ func openTab(t *testing.T, url string) tab {
 	t.Cleanup(closeBrowser)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
-	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1200, 640), chromedp.Navigate(url)))
+	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1200, 570), chromedp.Navigate(url)))
 	return tab{t, ctx}
 }
 

@@ -143,4 +143,7 @@ func TestDashboardAgainstPrometheus(t *testing.T) {
 	for _, name := range regexp.MustCompile(`readthrough_\w+`).FindAllString(used, -1) {
 		assert.True(t, regexp.MustCompile(`(?m)^`+name+`\b`).MatchString(scraped), "the proxy has no %s", name)
 	}
+	for _, family := range regexp.MustCompile(`# TYPE readthrough_(\w+)`).FindAllStringSubmatch(scraped, -1) {
+		assert.True(t, strings.Contains(readFile(t, "../docs/metrics.md"), "`"+family[1]+"`"), "docs/metrics.md lacks %s", family[1])
+	}
 }

@@ -73,9 +73,12 @@ func testTour(t *testing.T, tour tour) {
 	require.GreaterOrEqual(t, proxy.Metric(t, "readthrough_clients"), float64(poolSize))
 	require.Zero(t, proxy.Metric(t, "readthrough_own_connections"))
 	require.Len(t, senders(t, monitor, poolSize), 1, "the whole pool's commands reach Redis over one connection")
-	connected, err := strconv.Atoi(redis.Client.InfoMap(t.Context(), "clients").Item("Clients", "connected_clients"))
-	require.NoError(t, err)
-	require.Less(t, connected, poolSize/4)
+	// A handshake may borrow a connection for a moment, which is then kept as a spare.
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		connected, err := strconv.Atoi(redis.Client.InfoMap(t.Context(), "clients").Item("Clients", "connected_clients"))
+		require.NoError(c, err)
+		require.Less(c, connected, poolSize/4)
+	}, patience/3, 50*time.Millisecond)
 	resume()
 
 	expect("read-through ann@example.com ann nil")
