@@ -55,17 +55,17 @@ linters:
           deny: &project
             - pkg: readthrough/
               desc: imports point down the order in .golangci.yml
-          allow: [readthrough/proxy, readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/backfill,
-            readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
-            readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
-            readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
-            readthrough/metrics, readthrough/internal/netloop]
+          allow: [readthrough/proxy, readthrough/internal/jobs, readthrough/internal/invalidate,
+            readthrough/internal/audit, readthrough/backfill, readthrough/internal/hotcache,
+            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
+            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
+            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
         jobs:
           files: ["${config-path}/internal/jobs/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/backfill,
-            readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
+          allow: [readthrough/internal/jobs, readthrough/internal/invalidate, readthrough/internal/audit,
+            readthrough/backfill, readthrough/internal/hotcache, readthrough/internal/store,
             readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
             readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
             readthrough/metrics, readthrough/internal/netloop]
@@ -73,24 +73,24 @@ linters:
           files: ["${config-path}/internal/invalidate/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/invalidate, readthrough/backfill, readthrough/internal/audit,
+          allow: [readthrough/internal/invalidate, readthrough/internal/audit, readthrough/backfill,
             readthrough/internal/hotcache, readthrough/internal/store, readthrough/internal/upstream,
             readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
             readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
             readthrough/internal/netloop]
-        backfill:
-          files: ["${config-path}/backfill/**", "!$test"]
-          list-mode: lax
-          deny: *project
-          allow: [readthrough/backfill, readthrough/internal/audit, readthrough/internal/hotcache,
-            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
-            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
-            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
         audit:
           files: ["${config-path}/internal/audit/**", "!$test"]
           list-mode: lax
           deny: *project
-          allow: [readthrough/internal/audit, readthrough/internal/hotcache, readthrough/internal/store,
+          allow: [readthrough/internal/audit, readthrough/backfill, readthrough/internal/hotcache,
+            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
+            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
+            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+        backfill:
+          files: ["${config-path}/backfill/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow: [readthrough/backfill, readthrough/internal/hotcache, readthrough/internal/store,
             readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
             readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
             readthrough/metrics, readthrough/internal/netloop]
