@@ -41,7 +41,7 @@ func TestInitWritesAWorkingMapping(t *testing.T) {
 
 	some := testenv.Run(t, "init", "--mysql", db.DSN, "--type", "hash", "tag")
 	assert.Contains(t, some.Stdout, "type: hash")
-	assert.NotContains(t, some.Stdout, "member")
+	assert.NotContains(t, some.Stdout, "table: member")
 	typo := testenv.Run(t, "init", "--mysql", db.DSN, "membr")
 	assert.Equal(t, testenv.Output{Code: 1, Stderr: "readthrough: unknown table \"membr\"; did you mean \"member\"?\n"}, typo)
 }

@@ -33,6 +33,9 @@ func (p *parser) document(data []byte) *yaml.Node {
 	switch {
 	case err != nil:
 		number, line := locate(text, err)
+		if p.noBreakSpaces[number-1] { // "name:" followed by one is only refused at the next line
+			number--
+		}
 		p.fail(number, "%s", explainSyntax(err, line))
 	case len(documents) == 0:
 		p.fail(1, `the file is empty; write "rules: {}" for a plain proxy`)
@@ -49,13 +52,16 @@ type position struct{ line, column int }
 
 // scan checks the encoding, and notes each "!": the library drops it from "where: ! deleted" without a trace.
 func (p *parser) scan(text []byte) bool {
-	p.bangs = map[position]bool{}
+	p.bangs, p.noBreakSpaces = map[position]bool{}, map[int]bool{}
 	at := position{}
 	for line := range bytes.Lines(text) {
 		at = position{line: at.line + 1}
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			p.fail(at.line, "this line is not UTF-8; save the file as UTF-8")
 			return false
+		}
+		if bytes.ContainsRune(line, '\u00a0') {
+			p.noBreakSpaces[at.line] = true
 		}
 		previous := ' '
 		for _, r := range string(line) {
@@ -112,6 +118,8 @@ func explainSyntax(cause error, line string) string {
 	_, value, _ := strings.Cut(line, ": ")
 	value = strings.TrimSpace(value)
 	switch {
+	case strings.HasPrefix(line, "```"):
+		return "this line is a Markdown fence; remove it, and the one at the end"
 	case strings.Contains(indentation, "\t"):
 		return "this line is indented with a tab; use spaces"
 	case strings.Contains(problem, "exceeded max depth"):

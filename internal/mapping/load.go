@@ -54,17 +54,21 @@ func Parse(name string, data []byte) (*File, error) {
 
 // parser collects mistakes instead of stopping at the first.
 type parser struct {
-	file     *File
-	errs     []*Error
-	failures int // also counts those that errs leaves out
-	bangs    map[position]bool
-	expanded struct{ nodes, bytes int }
+	file          *File
+	errs          []*Error
+	failures      int // also counts those that errs leaves out
+	bangs         map[position]bool
+	noBreakSpaces map[int]bool // by line
+	expanded      struct{ nodes, bytes int }
 }
 
 func (p *parser) fail(line int, format string, args ...any) {
 	p.failures++
 	if len(p.errs) == maxErrors {
 		return
+	}
+	if p.noBreakSpaces[line] {
+		format += " (this line has a no-break space; use plain ones)"
 	}
 	err := &Error{Path: p.file.Path, Line: line, Err: fmt.Errorf(format, args...)}
 	// A mistake under defaults or an anchor is met once for each rule.

@@ -74,6 +74,8 @@ func TestMistakesGiveLineAndFix(t *testing.T) {
 	add := func(line string) string { return edit("key: k\n", "key: k\n    "+line+"\n") }
 	for text, want := range map[string]string{
 		"":                                        `1: the file is empty; write "rules: {}"`,
+		"```yaml\n" + rule:                        `1: this line is a Markdown fence`,
+		edit("type: ", "type:\u00a0"):             `3: mapping values are not allowed in this context; check this line's indentation, and that it reads "name: value" (this line has a no-break space`,
 		"defaults: {}":                            `1: no "rules:" section`,
 		"rules: {}\n---\nrules: {}":               `3: a second YAML document`,
 		edit("rules", "Rules"):                    `1: unknown section "Rules"; did you mean "rules"?`,

@@ -177,7 +177,7 @@ func looksSecret(column string) bool {
 
 func isPlain(text string) bool {
 	return regexp.MustCompile(`^[\pL_][\pL\pN_/]*$`).MatchString(text) &&
-		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text))
+		!slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off"}, strings.ToLower(text))
 }
 
 // scalar writes text for YAML, on one line.

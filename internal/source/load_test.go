@@ -44,6 +44,7 @@ func TestExampleMapping(t *testing.T) {
 func TestCollections(t *testing.T) {
 	f := newFixture(t, posts)
 	for rule, want := range map[string][]string{
+		"type: list, columns: id, where: title\u00a0IS\u00a0NULL":          {"4", absent, absent},
 		`type: list, columns: id`:                                          {"1|3|4", "2|5", absent},
 		`type: list, columns: id, order_by: score desc`:                    {"1|3|4", "2|5", absent},
 		`type: list, columns: title, order_by: [id desc]`:                  {"c|a", "e|b", absent},

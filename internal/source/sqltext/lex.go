@@ -33,6 +33,9 @@ type Token struct {
 // Tokens is a run of SQL whose parentheses balance.
 type Tokens []Token
 
+// noBreakSpace comes with SQL copied from a web page. The server would take it for part of a name.
+const noBreakSpace = "\u00a0"
+
 // Lex splits one statement, or a part of one, into tokens. Comments and a final semicolon are dropped.
 func Lex(text string) (Tokens, error) {
 	var tokens Tokens
@@ -84,6 +87,8 @@ func blank(text string) (int, error) {
 	switch {
 	case text[0] <= ' ':
 		return 1, nil
+	case strings.HasPrefix(text, noBreakSpace):
+		return len(noBreakSpace), nil
 	case text[0] == '#', strings.HasPrefix(text, "--") && (len(text) == 2 || text[2] <= ' '):
 		line, _, _ := strings.Cut(text, "\n")
 		return len(line), nil
@@ -137,7 +142,7 @@ func quoted(text string) (int, error) {
 
 func word(text string) int {
 	for i := range len(text) {
-		if c := text[i]; !alphanumeric(c) && c != '_' && c != '$' && c < 0x80 {
+		if c := text[i]; !alphanumeric(c) && c != '_' && c != '$' && c < 0x80 || strings.HasPrefix(text[i:], noBreakSpace) {
 			return i
 		}
 	}
