@@ -40,6 +40,7 @@ test: servers
 test-clients:
 	@scripts/need.sh redis mysql java maven node python
 	go test -tags clients -count 1 $(ARGS) ./e2e/clients
+	go test -tags clients -count 1 -run Jedis $(ARGS) ./e2e/topology
 
 test-deploy:
 	@scripts/need.sh redis mysql prometheus chromium

@@ -55,7 +55,7 @@ func TestJedisAndTheProxyChooseTheSameShard(t *testing.T) {
 	}
 	d := testenv.NewDeployment(t, testenv.Shards)
 	for _, version := range []string{"2.1.0", "2.9.0", "2.10.0"} {
-		classes := compilePlacement(t, version)
+		classes := compile(t, "Placement", "redis.clients:jedis:"+version)
 		for _, layout := range layouts {
 			t.Run(version+"/"+layout.name, func(t *testing.T) {
 				tags := strconv.FormatBool(layout.tags)
@@ -94,12 +94,21 @@ func TestJedisAndTheProxyChooseTheSameShard(t *testing.T) {
 	}
 }
 
-// compilePlacement returns the class path of testdata/Placement.java with one version of Jedis.
-func compilePlacement(t *testing.T, version string) string {
+func TestJedisClusterStaysOnTheProxy(t *testing.T) {
+	classes := compile(t, "ClusterReads", "redis.clients:jedis:2.9.0", "org.apache.commons:commons-pool2:2.4.2")
+	s := newStack(t, testenv.NewDeployment(t, testenv.Cluster))
+	output := run(t, exec.Command("java", append([]string{"-cp", classes, "ClusterReads", s.proxy.Addr}, numbered("name:", 50)...)...))
+	require.Equal(t, append(numbered("n", 50), "["+s.proxy.Addr+"]"), strings.Fields(output))
+}
+
+// compile returns the class path of one program in testdata with its libraries.
+func compile(t *testing.T, program string, libraries ...string) string {
 	dir := t.TempDir()
-	run(t, exec.Command("mvn", "-B", "-q", "dependency:copy", "-Dartifact=redis.clients:jedis:"+version, "-DoutputDirectory="+dir))
+	for _, library := range libraries {
+		run(t, exec.Command("mvn", "-B", "-q", "dependency:copy", "-Dartifact="+library, "-DoutputDirectory="+dir))
+	}
 	classes := dir + ":" + dir + "/*"
-	run(t, exec.Command("javac", "-cp", classes, "-d", dir, "testdata/Placement.java"))
+	run(t, exec.Command("javac", "-cp", classes, "-d", dir, "testdata/"+program+".java"))
 	return classes
 }
 

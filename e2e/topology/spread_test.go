@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -85,6 +86,22 @@ func TestADeadShardFailsOnlyItsOwnKeys(t *testing.T) {
 	_, err := subscriber.Receive()
 	require.ErrorIs(t, err, io.EOF, "it must subscribe again to hear the shard that is back")
 	require.Equal(t, ok, conn.Must(t, "SET", keys[0], "1"))
+}
+
+func TestAFrozenShardCostsTheOthersNoConnections(t *testing.T) {
+	t.Parallel()
+	s := newPlainStack(t, testenv.NewDeployment(t, testenv.Shards))
+	keys := s.keyOnEachMaster(t, "k")
+	require.NoError(t, s.Servers[2].Signal(syscall.SIGSTOP))
+	// Each of these leaves one lane stuck, and later clients get new lanes.
+	for range 3 {
+		conn := s.conn(t)
+		send(t, conn, "GET "+keys[1], "GET "+keys[2])
+		require.Equal(t, "$-1\r\n", conn.Next(t))
+		require.Eventually(t, func() bool {
+			return !strings.Contains(s.Servers[1].Client.ClientList(t.Context()).Val(), "cmd=get")
+		}, patience, tick)
+	}
 }
 
 func TestShardsKeepAClientsDatabase(t *testing.T) {

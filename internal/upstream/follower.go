@@ -15,6 +15,7 @@ import (
 type follower struct {
 	cluster *cluster
 	node    *Node
+	db      int
 }
 
 func (f follower) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -98,7 +99,7 @@ func (f follower) chase(ctx context.Context, err error, attempt func(*redis.Conn
 		}
 		// Keys that are split may be on either side later, so start from the owner.
 		node = cmp.Or(next, f.node)
-		conn := node.Client(0).Conn()
+		conn := node.Client(f.db).Conn()
 		if err = nil; next != nil && r.ask {
 			err = conn.Do(ctx, "ASKING").Err()
 		}

@@ -88,7 +88,9 @@ func (l *Lanes) answer(to Receiver, frame []byte) {
 
 func (l *Lanes) review() {
 	for p := range l.pipes {
-		if p.node.Deposed() && (p.waiting.len() == 0 || p.silence() > deposedGrace) {
+		unused := p.waiting.len() == 0
+		lane, shared := p.user.(*lane)
+		if p.node.Deposed() && (unused || p.silence() > deposedGrace) || shared && lane.set.retired && unused {
 			p.end(nil)
 		}
 	}
@@ -96,7 +98,6 @@ func (l *Lanes) review() {
 		if set.idleOrStalled() {
 			delete(l.sets, key)
 			set.retired = true
-			set.closeIfUnused()
 		}
 	}
 	for c := range l.mirrored {
@@ -140,12 +141,6 @@ func (s *laneSet) idleOrStalled() bool {
 	return idle
 }
 
-func (s *laneSet) closeIfUnused() {
-	for len(s.pipes) > 0 && !slices.ContainsFunc(s.pipes, func(p *pipe) bool { return p.waiting.len() > 0 }) {
-		s.pipes[0].end(nil)
-	}
-}
-
 // lane is one shared connection.
 type lane struct {
 	set  *laneSet
@@ -153,11 +148,7 @@ type lane struct {
 }
 
 func (l *lane) intercept(frame []byte) bool {
-	waiting := l.pipe.waiting.len()
-	if l.set.retired && waiting == 1 {
-		l.set.lanes.loop.Defer(netloop.Func(l.set.closeIfUnused))
-	}
-	return waiting == 0 || frame[0] == '>'
+	return l.pipe.waiting.len() == 0 || frame[0] == '>'
 }
 
 func (l *lane) drained() {}
@@ -165,7 +156,4 @@ func (l *lane) drained() {}
 func (l *lane) lost(bool) {
 	l.set.pipes = slices.DeleteFunc(l.set.pipes, func(p *pipe) bool { return p == l.pipe })
 	l.set.lanes.laneCount.Dec()
-	if l.set.retired {
-		l.set.lanes.loop.Defer(netloop.Func(l.set.closeIfUnused))
-	}
 }

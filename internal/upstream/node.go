@@ -99,7 +99,7 @@ func (n *Node) client(key clientKey) *redis.Client {
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 	if key.cluster != nil {
-		client.AddHook(follower{key.cluster, n})
+		client.AddHook(follower{key.cluster, n, key.db})
 	}
 	if n.closed {
 		_ = client.Close()

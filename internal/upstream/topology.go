@@ -5,6 +5,12 @@
 // safe for concurrent use, and its lookups neither lock, allocate nor keep
 // their arguments. A command is sent again only when Redis has refused to run
 // it, never because its reply was lost. No error or log line holds a password.
+//
+// Clients' commands travel as raw bytes, through the Lanes of one event loop: on
+// a Route, which shares connections, or on an Own. Both copy what they keep of a
+// command, and a reply is valid only while its Receiver runs. Where keys are on
+// several nodes, read route.go first, then order.go for a cluster's redirections
+// and conductor.go for connection state.
 package upstream
 
 import (
