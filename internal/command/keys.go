@@ -129,10 +129,26 @@ func (s *keySpec) afterKeyword(c *Call) int {
 	if at < 0 {
 		at, step = len(c.Args)+at, -1
 	}
+	if s.keyword == "STORE" || s.keyword == "STOREDIST" {
+		return s.destination(c)
+	}
 	for ; at > 0 && at < len(c.Args); at += step {
 		if c.Is(at, s.keyword) {
 			return at + 1
 		}
 	}
 	return 0
+}
+
+// destination finds what SORT or GEORADIUS stores into: the last such option counts.
+func (s *keySpec) destination(c *Call) (found int) {
+	for at := s.index; at < len(c.Args); at++ {
+		if c.Is(at, s.keyword) {
+			at++
+			found = at
+		} else if c.Is(at, "by") || c.Is(at, "get") {
+			at++
+		}
+	}
+	return found
 }
