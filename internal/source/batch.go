@@ -22,7 +22,7 @@ type batch struct {
 	row
 	queries int
 	waiting []pending
-	values  []string
+	texts   []string // of all the targets' placeholders
 	sql     []byte
 
 	group    []pending
@@ -83,7 +83,7 @@ func (b *batch) rowIdentity() []byte {
 }
 
 func (b *batch) keyText(p *parameter) []byte {
-	return rawText(b.digits[:], b.row.values[p.at], b.kinds[p.at])
+	return rawText(b.digits[:], b.values[p.at], b.kinds[p.at])
 }
 
 func (b *batch) begin(head heading) error {
@@ -99,7 +99,7 @@ func (b *batch) add(values []driver.Value) error {
 	if b.rowsRead++; b.rowsRead > b.rowsLeft || len(b.text) > maxValueBytes {
 		return errTooMuch
 	}
-	b.row.values = values
+	b.values = values
 	owner := 0
 	if b.plan.lookup != nil {
 		var named bool
@@ -193,7 +193,7 @@ func (b *batch) addFieldName(owner int) (bool, error) {
 		var room [2 * mapping.MaxPlaceholders]string
 		values := append(room[:0], target.values...)
 		for i := len(values); i < len(p.parameters); i++ {
-			if b.row.values[p.parameters[i].at] == nil {
+			if b.values[p.parameters[i].at] == nil {
 				return false, nil
 			}
 			values = append(values, string(b.keyText(&p.parameters[i])))

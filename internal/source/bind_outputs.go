@@ -143,12 +143,13 @@ func (b *ruleBinder) hidesJSON(expression sqltext.Tokens, k kind) bool {
 	for _, written := range b.plan.DependsOn {
 		_, _ = b.findTable(written.Table) // bindDependencies reports a failure
 	}
+	var types []string
 	for _, table := range b.plan.Tables {
-		if i := table.Column(name); i >= 0 && !table.View && (k == kindLongText) == (kindOf(table.Columns[i].DataType) != kindText) {
-			return table.Columns[i].DataType == "json"
+		if i := table.Column(name); i >= 0 && !table.View && (table.Columns[i].DataType == "json" || kindOf(table.Columns[i].DataType) == kindLongText) {
+			types = append(types, table.Columns[i].DataType)
 		}
 	}
-	return false
+	return k == kindLongText && slices.Equal(slices.Compact(types), []string{"json"})
 }
 
 // rename applies names: camel or pascal. What comes before the first letter or digit stays, as in "_id" and "@class".

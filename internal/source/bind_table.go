@@ -246,6 +246,9 @@ func (t *tableBinder) buildLookup(keyColumns []string) error {
 		tokens, _ := sqltext.Lex(t.selected[o.at].sql)
 		expression, _ := tokens.Aliased()
 		o.isJSON = t.hidesJSON(expression, head.kinds[o.at])
+		if o.source != "" && !t.table.View {
+			o.isJSON = p.mariaDB && t.table.Columns[t.table.Column(o.source)].DataType == "json"
+		}
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (p *Plan) Load(ctx context.Context, targets []Target) (results []Result, qu
 	b := p.db.batches.Get().(*batch)
 	defer p.db.batches.Put(b)
 	b.plan, b.queries = p, 0
-	b.values = slices.Grow(b.values[:0], len(targets)*len(p.parameters)+1)
+	b.texts = slices.Grow(b.texts[:0], len(targets)*len(p.parameters)+1)
 
 	// Single fields and whole hashes need different queries.
 	for _, withField := range []bool{false, true} {
@@ -47,9 +47,9 @@ func (p *Plan) Load(ctx context.Context, targets []Target) (results []Result, qu
 			if (targets[i].HasField && p.Field != nil) != withField {
 				continue
 			}
-			start, ok := len(b.values), false
-			if b.values, ok = p.appendValues(b.values, targets[i]); ok && p.canHold(b.values[start:]) {
-				b.waiting = append(b.waiting, pending{result: &results[i], target: &targets[i], values: b.values[start:]})
+			start, ok := len(b.texts), false
+			if b.texts, ok = p.appendValues(b.texts, targets[i]); ok && p.canHold(b.texts[start:]) {
+				b.waiting = append(b.waiting, pending{result: &results[i], target: &targets[i], values: b.texts[start:]})
 			} else {
 				results[i] = Result{Value: p.noRows(), NearMiss: true}
 			}
