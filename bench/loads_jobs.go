@@ -48,7 +48,7 @@ func jobLoads() []load {
 
 func batchJob(name string, topology testenv.Topology) load {
 	return load{
-		name: name, about: "a hash, of a million, whose field RT.RUN sums; latencies are another client's GETs",
+		name: name, about: "a hash, of a million, whose field RT.RUN sums; latencies are another client's GETs", once: true,
 		prepare: func(r *rig) ([]contender, error) {
 			deployment, err := testenv.StartDeployment(topology, testenv.DeploymentOptions{})
 			if err != nil {
@@ -160,7 +160,7 @@ type folding struct {
 
 func syncJob(name string, fold func(outcome, n int) int) load {
 	return load{
-		name: "jobs/sync/" + name, about: "HSET, with the " + name + " of a field kept in another key; 50 clients",
+		name: "jobs/sync/" + name, about: "HSET, with the " + name + " of a field kept in another key; 50 clients", share: 0.4,
 		prepare: func(r *rig) ([]contender, error) {
 			redis, err := r.redis(testenv.RedisOptions{})
 			if err != nil {
@@ -265,7 +265,7 @@ func converse(conn *testenv.Conn, commands ...string) (reply string, err error) 
 func otherKeys(depth int) load {
 	return load{
 		name:  fmt.Sprint("jobs/other-keys/p", depth),
-		about: fmt.Sprint("SET of keys that no job names; 50 clients, pipeline ", depth), share: 0.5,
+		about: fmt.Sprint("SET of keys that no job names; 50 clients, pipeline ", depth), share: 0.3,
 		prepare: func(r *rig) ([]contender, error) {
 			redis, err := r.redis(testenv.RedisOptions{})
 			if err != nil {

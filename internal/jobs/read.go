@@ -43,6 +43,8 @@ func (n *needs) command(kind, key string) []string {
 		return []string{"GET", key}
 	case kind == kindHash && n.whole:
 		return []string{"HGETALL", key}
+	case kind == kindHash && len(n.fields) == 1:
+		return []string{"HGET", key, n.fields[0]}
 	case kind == kindHash:
 		return append([]string{"HMGET", key}, n.fields...)
 	case kind == kindList:
@@ -62,6 +64,9 @@ func (n *needs) command(kind, key string) []string {
 func (n *needs) decode(r *record, reply any, exists bool) bool {
 	items, isList := reply.([]any)
 	switch {
+	case r.kind == kindHash && !n.whole && len(n.fields) == 1:
+		r.value = someFields{reply}
+		return exists || reply != nil
 	case reply == nil || isList && len(items) == 0 && r.kind != kindStream:
 		r.kind = kindNone
 	case !isList && n.value() && r.kind == kindString:

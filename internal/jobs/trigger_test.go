@@ -227,7 +227,7 @@ func TestARunFailsWhenRedisIsGone(t *testing.T) {
 	f := newFixture(t, server.URL())
 	set := mustCompile(t, "item:*", "sync", addToTotal)
 	events := f.write(set, "HSET", "item:1", "n", "1")
-	events[0].Probed([]byte(testenv.Encode("1")))
+	events[0].Probed([]byte(testenv.Bulk("1")))
 	server.Kill()
 	f.trigger(events...)
 	require.Equal(t, 1, f.status(set).Failures)
