@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
 
 	"readthrough/backfill"
@@ -104,8 +103,7 @@ func loadersOf(catalog *source.Catalog, filler *backfill.Filler) func(int, []byt
 func printRun(ctx context.Context, engine *jobs.Engine, job *jobs.Job) error {
 	var stdout, stderr io.Writer = os.Stdout, os.Stderr
 	progress := mpb.New(mpb.WithOutput(os.Stderr)) // draws on a terminal only
-	spinner := progress.AddSpinner(0, mpb.BarRemoveOnComplete(), mpb.BarWidth(1),
-		mpb.AppendDecorators(decor.CurrentNoUnit("%d keys, "), decor.Elapsed(decor.ET_STYLE_GO)))
+	spinner := newBar(progress, job.Name, 0)
 	if isTerminal(os.Stderr) { // lines must go above the spinner
 		if stderr = progress; isTerminal(os.Stdout) {
 			stdout = progress
@@ -115,8 +113,8 @@ func printRun(ctx context.Context, engine *jobs.Engine, job *jobs.Job) error {
 	lists := json.NewEncoder(results)
 	lists.SetEscapeHTML(false)
 	failures := 0
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	err := engine.Run(ctx, job, jobs.Output{
 		Result: func(result any) {
 			if text, ok := result.(string); ok {
@@ -131,13 +129,13 @@ func printRun(ctx context.Context, engine *jobs.Engine, job *jobs.Job) error {
 		},
 		Progress: func(keys int) {
 			spinner.SetCurrent(int64(keys))
-			if err := results.Flush(); err != nil {
-				stop(err)
+			if results.Flush() != nil {
+				stop()
 			}
 		},
 	})
 	err = cmp.Or(results.Flush(), err)
-	spinner.SetTotal(-1, true)
+	spinner.Abort(true)
 	progress.Wait()
 	if err == nil && failures > 0 {
 		return fmt.Errorf("job %s: %d records failed", job.Name, failures)
