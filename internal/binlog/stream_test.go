@@ -250,7 +250,14 @@ func TestAWitnessWaitsForItsTransaction(t *testing.T) {
 			f := newFixture(t, testenv.SharedMySQL(t))
 			writer := f.session(t, "INSERT INTO t VALUES (1, 'a'); BEGIN;"+test.statement)
 			witness := f.table.Witness(test.change)
-			require.ErrorIs(t, f.client.Await(t.Context(), witness), ErrLocked)
+			waited := make(chan error, 1)
+			go func() { waited <- f.client.Await(t.Context(), witness) }()
+			for id := -1_000_000; len(waited) == 0; id++ { // the wait is in nobody's way, or this would deadlock
+				_, err := writer.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO t VALUES (%d, '')", id))
+				require.NoError(t, err)
+				time.Sleep(20 * time.Millisecond)
+			}
+			require.ErrorIs(t, <-waited, ErrLocked)
 			_, err := writer.ExecContext(t.Context(), "COMMIT")
 			require.NoError(t, err)
 			require.NoError(t, f.client.Await(t.Context(), witness))

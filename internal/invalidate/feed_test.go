@@ -111,6 +111,22 @@ func TestARestoredSnapshotIsReplayedOver(t *testing.T) {
 	r.awaitKeys("m:2")
 }
 
+func TestARedisThatComesBackEmptyMissesNoChange(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, members)
+	f := r.start(memberRule)
+	// Clients are back before the feed is: it lacks the password for now.
+	r.do("CONFIG", "SET", "requirepass", "not yet")
+	r.do("CLIENT", "KILL", "TYPE", "normal")
+	r.do("FLUSHALL")
+	r.plant("m:1", "m:2")
+	f.awaitState(Disconnected)
+	r.Exec(t, "DELETE FROM member WHERE id = 1")
+	require.Eventually(t, func() bool { return f.lag() > 3*tick }, patience, 10*time.Millisecond)
+	r.do("CONFIG", "SET", "requirepass", "")
+	r.awaitKeys("m:2")
+}
+
 func TestAFlushLosesNoChange(t *testing.T) {
 	t.Parallel()
 	const rule = "member: {key: 'm:{id}', type: json, table: member, columns: [id], db: 1}"

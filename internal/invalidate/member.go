@@ -26,7 +26,9 @@ type status struct {
 	Started bool `json:"started"`
 	// Settled is the position before which no change leaves a stale key.
 	Settled binlog.Position `json:"settled"`
-	Lag     time.Duration   `json:"lag"`
+	// Partial says that Settled leaves out a node that cannot be reached.
+	Partial bool          `json:"partial,omitempty"`
+	Lag     time.Duration `json:"lag"`
 	// Shapes tells the others, who see no DDL, when to bind their rules again.
 	Shapes string `json:"shapes"`
 }
@@ -170,7 +172,7 @@ func (m *member) observe(leaders status, role string) {
 	if caughtUp {
 		m.ready.Store(true)
 	}
-	if !leaders.Settled.IsZero() {
+	if !leaders.Settled.IsZero() && !leaders.Partial { // the node may come back empty, and be filled before the replay
 		m.known = known{m.group.serverID, leaders.Settled}
 	}
 	switch {

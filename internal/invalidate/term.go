@@ -198,7 +198,7 @@ func (t *term) status() status {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.started = t.started || !sweeping || t.sweeper.passes.Load() > 0
-	s := status{Started: t.started}
+	s := status{Started: t.started, Partial: len(t.lost) > 0}
 	if t.backlog.confirmed.Load() {
 		s.Settled = settled
 		t.pending = slices.DeleteFunc(t.pending, func(p sample) bool { return !dropped.Before(p.head) })
