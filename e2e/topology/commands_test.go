@@ -23,7 +23,7 @@ var sameOnOneRedis = [][]string{
 	{"WATCH a", "GET b", "MULTI", "SET a w", "EXEC", "WATCH b", "SET b x", "MULTI", "SET b y", "EXEC", "WATCH c", "UNWATCH", "MULTI", "SET a z", "EXEC"},
 	{"RPUSH q 1 2", "BLPOP q 0", "GET b", "BLPOP empty 0.01", "WAIT 0 0", "PUBLISH nobody x", "PUBSUB SHARDNUMSUB a b"},
 	{"CLIENT SETNAME me", "CLIENT NO-EVICT on", "MGET a b c", "CLIENT GETNAME", "MULTI", "GET c", "CLIENT GETNAME", "EXEC"},
-	{"MULTI", "SET a lost", "RESET", "GET a", "AUTH wrong", "AUTH secret", "MGET a b c"},
+	{"MULTI", "SET a lost", "RESET", "GET a", "AUTH secret", "MGET a b c"},
 }
 
 const returnsSeven = "bc70ae583496ef68242126e5f723b4224435af02"

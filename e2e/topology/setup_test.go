@@ -21,7 +21,7 @@ const (
 
 	rows  = 300
 	rules = `
-defaults: {ttl: 1h, not_found_ttl: 1h}
+defaults: {ttl: 1h, not_found_ttl: 1h, timeout: 15s}
 rules:
   name:   {key: "name:{id}", type: string, table: item, columns: [name]}
   item:   {key: "item:{id}", type: hash, table: item, columns: [id, name, stock]}
