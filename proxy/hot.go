@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -8,9 +9,13 @@ import (
 	"readthrough/internal/command"
 	"readthrough/internal/hotcache"
 	"readthrough/internal/mapping"
+	"readthrough/internal/resp"
 )
 
-const shortTTL = 10 * time.Second
+const (
+	shortTTL       = 10 * time.Second
+	lookaheadBytes = 4 << 10
+)
 
 // hitTally adds up a run of hot hits of one rule, as each atomic addition waits for memory.
 type hitTally struct {
@@ -36,7 +41,11 @@ func (t *hitTally) flush() {
 
 // readHot starts a read that the hot cache has the reply to, if it has.
 func (s *session) readHot(call *command.Call) bool {
-	if s.own != nil || s.writes > 0 || s.windowFull() || s.backlogged() || s.w.paused() {
+	if s.w.hot.Empty() || s.own != nil || s.writes > 0 || s.windowFull() || s.backlogged() || s.w.paused() {
+		return false
+	}
+	// Behind a forwarded read it would cost the pipeline a second round trip.
+	if s.queued > s.hotWaiting && !s.streaming {
 		return false
 	}
 	if call.Name == "mget" {
@@ -52,16 +61,28 @@ func (s *session) readHot(call *command.Call) bool {
 	return true
 }
 
-// mgetHot puts MGET's reply together from elements kept one by one, as no two MGETs need be alike.
+// mgetHot puts MGET's reply together from MGETs of one key, as no two MGETs need be alike.
 func (s *session) mgetHot(call *command.Call) bool {
-	found := s.w.found[:0]
-	for _, key := range call.Args[1:] {
-		reply := s.w.hot.Find(s.w.elementName(key), s.who)
-		if reply == nil {
-			return false
+	w := s.w
+	found := w.found[:0]
+	for keys := range slices.Chunk(call.Args[1:], hotcache.Lookahead) {
+		var room [hotcache.Lookahead][]byte
+		singles := room[:len(keys)]
+		w.scratch = w.scratch[:0]
+		for i, key := range keys {
+			start := len(w.scratch)
+			w.scratch = appendSingleMGET(w.scratch, key)
+			singles[i] = w.scratch[start:]
 		}
-		found = append(found, reply)
-		s.w.found = found
+		w.hot.Prefetch(singles)
+		for _, single := range singles {
+			reply := w.hot.Find(single, s.who)
+			if reply == nil {
+				return false
+			}
+			found = append(found, reply)
+		}
+		w.found = found
 	}
 	r := s.enqueueRead(call)
 	r.hot, r.raw = append(r.hot, found...), append(r.raw, call.Raw...)
@@ -69,10 +90,29 @@ func (s *session) mgetHot(call *command.Call) bool {
 	return true
 }
 
-// elementName is what one key's part of an MGET is kept under. No command looks like it.
-func (w *worker) elementName(key []byte) []byte {
-	w.scratch = append(append(w.scratch[:0], 'M'), key...)
-	return w.scratch
+// arrayOfOne starts the reply to an MGET of one key.
+const arrayOfOne = "*1\r\n"
+
+func appendSingleMGET(raw, key []byte) []byte {
+	return redcon.AppendBulk(append(raw, "*2\r\n$4\r\nMGET\r\n"...), key)
+}
+
+// prefetchHot prepares the hot cache for the next commands of a pipeline, and gives their length.
+func (w *worker) prefetchHot(input []byte) (length int) {
+	var guard resp.Guard
+	var room [hotcache.Lookahead][]byte
+	commands := room[:0]
+	for input = input[:min(len(input), lookaheadBytes)]; len(commands) < len(room); {
+		size, verdict := guard.Next(input[length:])
+		if verdict != resp.Array {
+			break
+		}
+		commands, length = append(commands, input[length:length+size]), length+size
+	}
+	if len(commands) > 1 {
+		w.hot.Prefetch(commands)
+	}
+	return length
 }
 
 func asRule(kept any) *rule {
@@ -81,6 +121,7 @@ func asRule(kept any) *rule {
 }
 
 func (s *session) answerHotSoon(r *request) {
+	s.readsHot = true
 	for _, reply := range r.hot {
 		staleness := asRule(reply.Rule).HotStaleness
 		for _, key := range reply.Keys[1:] {
@@ -110,7 +151,7 @@ func (r *request) answerHot() {
 	if len(r.raw) > 0 {
 		frame = redcon.AppendArray(w.scratch[:0], len(r.hot))
 		for _, reply := range r.hot {
-			frame = append(frame, reply.Frame()...)
+			frame = append(frame, reply.Frame()[len(arrayOfOne):]...)
 		}
 		w.scratch = frame
 	}
@@ -145,11 +186,8 @@ func (s *session) BarrierPassed() {
 		s.head.answerHot()
 	}
 	s.w.hotHits.flush()
-	for r := s.head; r != nil && !s.closed && (r.done || r.covered); r = r.next {
-		if r.covered = false; !r.done && !r.hotIsCurrent() {
-			s.hotWaiting--
-			s.forwardInstead(r)
-		}
+	if s.head != nil && s.head.covered {
+		s.forwardHotReads()
 	}
 	if s.hotWaiting > 0 {
 		s.wake()
@@ -165,13 +203,25 @@ func (r *request) hotIsCurrent() bool {
 	return true
 }
 
+// forwardHotReads sends the reads that wait for a barrier to Redis after all. It comes
+// before any later read goes there: were one of them forwarded afterwards, because its
+// key had changed, it could show a newer state than the later read did.
+func (s *session) forwardHotReads() {
+	for r := s.head; s.hotWaiting > 0 && !s.closed; r = r.next {
+		if !r.done && len(r.hot) > 0 {
+			s.hotWaiting--
+			s.forwardInstead(r)
+		}
+	}
+}
+
 func (s *session) forwardInstead(r *request) {
 	raw, rule := r.raw, asRule(r.hot[0].Rule)
 	if len(raw) == 0 {
 		raw = r.hot[0].Command()
 	}
 	clear(r.hot)
-	r.hot = r.hot[:0]
+	r.hot, r.covered = r.hot[:0], false
 	if s.route == nil {
 		s.route = s.w.lanes.Route(s.id, s.purpose)
 	}
@@ -202,6 +252,9 @@ func (r *request) keepHot(frame []byte) {
 
 func (r *request) keepElementHot(i int, key, value []byte) {
 	if i < len(r.tickets) && r.tickets[i].Valid() {
-		r.s.w.hot.Keep(r.tickets[i:i+1], r.s.w.elementName(key), value, r.s.who)
+		w := r.s.w
+		single := appendSingleMGET(w.scratch[:0], key)
+		w.scratch = append(append(single, arrayOfOne...), value...)
+		w.hot.Keep(r.tickets[i:i+1], single, w.scratch[len(single):], r.s.who)
 	}
 }

@@ -68,6 +68,9 @@ func (l *lookup) start() {
 }
 
 func (l *lookup) load() {
+	if l.s.streaming = true; l.s.corked {
+		l.s.wake()
+	}
 	if l.attempts++; l.attempts > maxAttempts {
 		l.items[0].outcome.Err = errWontStay
 		l.finish(errorReply(errWontStay))

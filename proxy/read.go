@@ -38,17 +38,17 @@ func (s *session) read(call *command.Call) bool {
 	if s.readHot(call) {
 		return true
 	}
-	var first *rule
+	var first, nearMiss *rule
 	keys := s.w.keysOf(call)
 	for i := 0; i < len(keys) && first == nil; i++ {
-		first = s.w.rules.match(s.id.DB, call.Args[keys[i].At])
+		first, nearMiss = s.w.rules.matchOrNear(s.id.DB, call.Args[keys[i].At])
 	}
 	if first == nil {
 		if !s.forward(call, nil) {
 			return false
 		}
-		if len(keys) == 1 {
-			s.w.rules.matchRead(s.id.DB, call.Args[keys[0].At])
+		if nearMiss != nil {
+			nearMiss.metrics.NearMisses.Inc()
 		}
 		return true
 	}

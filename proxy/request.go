@@ -138,7 +138,7 @@ func (r *request) finish(frame []byte) {
 			s.conn.Write(s.head.reply)
 		}
 	}
-	if s.progressed = true; s.stalled || s.ended || s.own != nil || s.hotWaiting > 0 {
+	if s.progressed = true; s.stalled || s.corked || s.ended || s.own != nil || s.hotWaiting > 0 {
 		s.wake()
 	}
 }

@@ -71,22 +71,19 @@ func (s *Server) SetCatalog(catalog *source.Catalog) error {
 
 // match gives the rule for a key, or nil.
 func (set *ruleSet) match(db int, key []byte) *rule {
-	if plan, _ := set.catalog.Match(db, key); plan != nil {
-		return set.rules[plan.Index]
-	}
-	return nil
+	rule, _ := set.matchOrNear(db, key)
+	return rule
 }
 
-// matchRead is match for a key that is being read, where near misses count.
-func (set *ruleSet) matchRead(db int, key []byte) *rule {
-	plan, nearMiss := set.catalog.Match(db, key)
-	if plan != nil {
-		return set.rules[plan.Index]
+// matchOrNear is match that also gives the rule which an unmapped key nearly fits.
+func (set *ruleSet) matchOrNear(db int, key []byte) (matched, nearMiss *rule) {
+	switch plan, near := set.catalog.Match(db, key); {
+	case plan != nil:
+		return set.rules[plan.Index], nil
+	case near != nil:
+		return nil, set.rules[near.Index]
 	}
-	if nearMiss != nil {
-		set.rules[nearMiss.Index].metrics.NearMisses.Inc()
-	}
-	return nil
+	return nil, nil
 }
 
 // count records one read of a key of this rule.

@@ -51,8 +51,12 @@ type session struct {
 	replyQueue
 
 	// stalled says that the next command has to wait for something under way.
-	stalled   bool
-	scheduled bool
+	stalled                 bool
+	scheduled, redelivering bool
+	// readsHot says that recent commands were hot reads, so that the next may be too.
+	readsHot bool
+	// streaming says that the client does not wait for its replies before it sends more.
+	streaming, corked bool
 	// ended: the client sends no more. deaf: what it sends is ignored.
 	ended, deaf, leaving, halfClosed, closed bool
 
@@ -63,7 +67,16 @@ type session struct {
 // Receive dispatches the whole commands in input, until one has to wait.
 func (s *session) Receive(input []byte) (consumed int) {
 	defer s.contain()
-	for consumed < len(input) && !s.stalled && !s.deaf {
+	if !s.redelivering {
+		s.streaming = s.queued > 0 || s.stalled
+		if s.corked {
+			s.wake()
+		}
+	}
+	for prefetched := 0; consumed < len(input) && !s.stalled && !s.deaf; {
+		if s.readsHot && consumed >= prefetched {
+			prefetched, s.readsHot = consumed+s.w.prefetchHot(input[consumed:]), false
+		}
 		size := s.receiveOne(input[consumed:])
 		if size == 0 {
 			break
@@ -159,9 +172,11 @@ func (s *session) Run() {
 	}
 	s.releaseOwn()
 	if s.stalled && s.progressed {
-		s.stalled = false
+		s.stalled, s.redelivering = false, true
 		s.conn.Redeliver()
+		s.redelivering = false
 	}
+	s.cork()
 	s.awaitBarrier()
 	// A client that isn't reading must still be able to write, or both would wait for ever.
 	s.conn.Pause(s.stalled && s.conn.Unconsumed() > backlog && s.conn.Unsent() == 0)
@@ -171,6 +186,13 @@ func (s *session) Run() {
 	if s.ended {
 		s.finishUp()
 	}
+}
+
+// cork holds back the first replies to a pipeline that takes several round trips
+// to Redis, so that they all leave in one write. Nothing waits behind MySQL or a script.
+func (s *session) cork() {
+	s.corked = s.queued > 0 && !s.streaming && s.own == nil && s.purpose == upstream.Commands && s.holds == 0
+	s.conn.Cork(s.corked)
 }
 
 // Ended implements netloop.Handler. Commands already received still run, as on Redis.

@@ -37,7 +37,10 @@ func (r *request) severalAnswered(call *command.Call, frame []byte) {
 
 // noteRead gives the rule of one key among several that are read.
 func (s *session) noteRead(key []byte) *rule {
-	rule := s.w.rules.matchRead(s.id.DB, key)
+	rule, nearMiss := s.w.rules.matchOrNear(s.id.DB, key)
+	if nearMiss != nil {
+		nearMiss.metrics.NearMisses.Inc()
+	}
 	if rule != nil {
 		s.w.reads.Note(key)
 	}

@@ -61,7 +61,7 @@ func newWorker(server *Server, loop *netloop.Loop) *worker {
 		named:    map[*upstream.Route]*session{},
 		misses:   map[*backfill.Loader][]*backfill.Request{},
 	}
-	w.hot = hotcache.New(loop, w.lanes, server.Topology, server.HotCacheSize/server.Threads, server.Metrics)
+	w.hot = hotcache.New(loop, w.lanes, server.Topology, server.HotCacheSize/server.Threads, server.Metrics, w.reads.Note)
 	loop.OnTick(w.review)
 	return w
 }

@@ -40,22 +40,26 @@ type Cache struct {
 	topology *upstream.Topology
 	metrics  *metrics.Metrics
 
-	// replies are found by the raw command.
-	replies        map[string]*Reply
+	stillRead func(key []byte)
+
+	replies        table
+	renewals       []*Reply
 	keys           map[string]*Key
 	size, capacity int
 	trackers       map[*upstream.Node]*tracker
 	admission      admission
 	barrier
 
-	prefetched                     byte
+	// reviewed is the last bucket that review looked at.
+	reviewed                       uint32
 	reportedBytes, reportedEntries int
 }
 
-// New makes a cache that holds up to capacity bytes.
-func New(loop *netloop.Loop, lanes *upstream.Lanes, topology *upstream.Topology, capacity int, m *metrics.Metrics) *Cache {
+// New makes a cache that holds up to capacity bytes. About once a second,
+// stillRead is told each key whose replies are being hit.
+func New(loop *netloop.Loop, lanes *upstream.Lanes, topology *upstream.Topology, capacity int, m *metrics.Metrics, stillRead func(key []byte)) *Cache {
 	c := &Cache{
-		loop: loop, lanes: lanes, topology: topology, metrics: m, capacity: capacity,
+		loop: loop, lanes: lanes, topology: topology, metrics: m, capacity: capacity, stillRead: stillRead,
 		trackers: map[*upstream.Node]*tracker{}, admission: newAdmission(),
 	}
 	c.Clear()
@@ -87,7 +91,7 @@ func (c *Cache) Clear() {
 			reply.until = 0
 		}
 	}
-	c.keys, c.replies, c.size = map[string]*Key{}, map[string]*Reply{}, 0
+	c.keys, c.replies, c.size = map[string]*Key{}, newTable(c.admission.seed), 0
 }
 
 func (c *Cache) changed(name []byte) {
@@ -131,24 +135,25 @@ func (c *Cache) makeRoom(size int, needy *Key) bool {
 func (c *Cache) review() {
 	const sample = 200
 	now, seen := c.loop.Now(), 0
-	for _, reply := range c.replies {
-		if now-reply.until > idleTime {
-			c.remove(reply)
-		}
-		if seen++; seen == sample {
-			break
+	c.sendRenewals()
+	for range sample {
+		c.reviewed++
+		for reply := *c.replies.bucket(c.reviewed); reply != nil; reply = reply.next {
+			if now-reply.until > idleTime {
+				c.remove(reply)
+			}
 		}
 	}
 	for _, k := range c.keys {
 		if now-k.used > idleTime {
 			c.drop(k)
 		}
-		if seen++; seen >= 2*sample {
+		if seen++; seen == sample {
 			break
 		}
 	}
 	c.reviewTrackers()
 	c.metrics.HotBytes.Add(float64(c.size - c.reportedBytes))
-	c.metrics.HotEntries.Add(float64(len(c.replies) - c.reportedEntries))
-	c.reportedBytes, c.reportedEntries = c.size, len(c.replies)
+	c.metrics.HotEntries.Add(float64(c.replies.count - c.reportedEntries))
+	c.reportedBytes, c.reportedEntries = c.size, c.replies.count
 }

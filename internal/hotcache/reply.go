@@ -6,7 +6,6 @@ import (
 	"time"
 	"unique"
 
-	"readthrough/internal/resp"
 	"readthrough/internal/upstream"
 )
 
@@ -18,19 +17,19 @@ type Who = unique.Handle[upstream.Identity]
 // Waiting for memory is most of what a hit costs. So all that a hit needs is
 // here, and a small reply's bytes follow in the same allocation.
 type Reply struct {
-	// Keys are the command's, and Rule is the first one's.
-	Keys []*Key
-	// other is the reply to the same command for another identity.
-	other *Reply
-
-	Rule any
-	who  Who
-	// until is zero once the reply has left the cache.
-	until   time.Duration
-	tracker *tracker
+	next          *Reply
+	hash, frameAt uint32
+	who           Who
 	// bytes are the command, and from frameAt on the frame.
-	bytes         []byte
-	frameAt, hits uint32
+	bytes []byte
+	// Keys are the command's, and Rule is the first one's.
+	Rule any
+	Keys []*Key
+	// until is zero once the reply has left the cache.
+	until    time.Duration
+	tracker  *tracker
+	hits     uint32
+	renewing bool
 }
 
 // Command is the raw command.
@@ -47,20 +46,20 @@ type replyWith[Space any] struct {
 // newReply gives a Reply with room for size bytes. The sizes fill Go's size classes.
 func newReply(size int) *Reply {
 	switch {
-	case size <= 152:
-		r := new(replyWith[[152]byte])
+	case size <= 144:
+		r := new(replyWith[[144]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 280:
-		r := new(replyWith[[280]byte])
+	case size <= 272:
+		r := new(replyWith[[272]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 408:
-		r := new(replyWith[[408]byte])
+	case size <= 400:
+		r := new(replyWith[[400]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 912:
-		r := new(replyWith[[912]byte])
+	case size <= 904:
+		r := new(replyWith[[904]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
 	}
@@ -72,23 +71,21 @@ func (r *Reply) weight() int { return replyOverhead + cap(r.bytes) }
 // Find gives the reply kept for a raw command, if it seems current. It may be
 // used once it is Fresh, or after Await if it is still Current.
 func (c *Cache) Find(command []byte, who Who) *Reply {
-	for reply := c.replies[string(command)]; reply != nil; reply = reply.other {
-		if reply.who == who && c.Current(reply) {
-			reply.hits++
-			c.prefetch(reply.bytes)
-			return reply
-		}
+	if c.Empty() {
+		return nil
 	}
-	return nil
+	reply := c.replies.find(command, who)
+	if reply == nil || !c.Current(reply) {
+		return nil
+	}
+	if reply.hits++; reply.until-c.loop.Now() < renewalLead && !reply.renewing {
+		c.renewSoon(reply)
+	}
+	return reply
 }
 
-// prefetch starts the bytes on their way from memory, to arrive while the next commands are parsed.
-func (c *Cache) prefetch(data []byte) {
-	const line, most = 64, 512
-	for at := min(len(data), most) - 1; at >= line; at -= line {
-		c.prefetched += data[at]
-	}
-}
+// Empty reports whether Find could find nothing.
+func (c *Cache) Empty() bool { return c.replies.count == 0 }
 
 // Current reports whether no change to the reply's keys has been announced, and
 // nothing has expired. Redis announces an expiry late.
@@ -139,14 +136,12 @@ func (c *Cache) Keep(tickets []Ticket, command, frame []byte, who Who) {
 		}
 		until = min(until, ticket.key.expires)
 	}
-	for old := c.replies[string(command)]; old != nil; old = old.other {
-		if old.who == who && bytes.Equal(old.Frame(), frame) {
-			old.until = max(old.until, until)
+	if old := c.replies.find(command, who); old != nil {
+		if bytes.Equal(old.Frame(), frame) {
+			old.until, old.renewing = max(old.until, until), false
 			return
 		}
-		if old.who == who || !c.Current(old) {
-			c.remove(old)
-		}
+		c.remove(old)
 	}
 	reply := newReply(len(command) + len(frame))
 	if !c.makeRoom(reply.weight(), first) || slices.ContainsFunc(tickets, func(t Ticket) bool { return !t.Valid() }) {
@@ -157,8 +152,7 @@ func (c *Cache) Keep(tickets []Ticket, command, frame []byte, who Who) {
 	for _, ticket := range tickets {
 		reply.Keys, ticket.key.replies[reply] = append(reply.Keys, ticket.key), struct{}{}
 	}
-	reply.other = c.replies[string(command)]
-	c.replies[resp.View(reply.Command())] = reply
+	c.replies.add(reply)
 	c.size += reply.weight()
 }
 
@@ -168,15 +162,5 @@ func (c *Cache) remove(reply *Reply) {
 	for _, key := range reply.Keys {
 		delete(key.replies, reply)
 	}
-	switch first := c.replies[string(reply.Command())]; {
-	case first != reply:
-		for first.other != reply {
-			first = first.other
-		}
-		first.other = reply.other
-	case reply.other == nil:
-		delete(c.replies, string(reply.Command()))
-	default:
-		c.replies[resp.View(reply.other.Command())] = reply.other
-	}
+	c.replies.remove(reply)
 }

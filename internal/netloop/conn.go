@@ -35,7 +35,7 @@ type Conn struct {
 	out       outbox
 	whenSent  func()
 
-	listed, paused, ended, broken, closed, backedUp bool
+	listed, corked, paused, ended, broken, closed, backedUp bool
 }
 
 // NewConn makes a connection that has no socket yet.
@@ -101,6 +101,14 @@ func (c *Conn) Pause(paused bool) {
 	}
 }
 
+// Cork holds a little output back, until it is uncorked or the next tick.
+func (c *Conn) Cork(corked bool) {
+	if c.corked && !corked {
+		c.list()
+	}
+	c.corked = corked
+}
+
 // CloseWrite ends the output once it is sent.
 func (c *Conn) CloseWrite() { c.WhenSent(func() { c.transport.closeWrite() }) }
 
@@ -138,7 +146,7 @@ func (c *Conn) list() {
 
 func (c *Conn) flush() {
 	c.listed = false
-	if c.closed || c.transport == nil {
+	if c.closed || c.transport == nil || c.corked && c.out.size < directWrite && !c.backedUp && c.whenSent == nil {
 		return
 	}
 	if c.out.size > 0 {

@@ -119,6 +119,7 @@ func (l *Loop) tick() {
 	}
 	for conn := range l.conns {
 		conn.in.shrink()
+		conn.Cork(false)
 	}
 }
 
