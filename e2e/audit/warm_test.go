@@ -53,12 +53,19 @@ func TestWarmOverwritesNothingAndKeepsItsPace(t *testing.T) {
 }
 
 func TestWarmLosesToAWriteDuringItsLoad(t *testing.T) {
+	// Strings and other types are stored by different means.
+	for shape, read := range map[string][]any{"string": {"GET", "held"}, "hash": {"HGET", "held", "name"}} {
+		t.Run(shape, func(t *testing.T) { testWriteDuringLoad(t, shape, read) })
+	}
+}
+
+func testWriteDuringLoad(t *testing.T, shape string, read []any) {
 	t.Parallel()
 	redis := testenv.NewRedis(t)
 	// The SELECT reads the row, and then waits for a lock that the test holds.
 	r := newRig(t, redis.URL(), `
 defaults: {timeout: 60s}
-rules: {held: {key: held, type: string, table: member, where: id = 1, columns: ["CONCAT(name, GET_LOCK(DATABASE(), 60), RELEASE_LOCK(DATABASE())) as name"]}}`)
+rules: {held: {key: held, type: `+shape+`, table: member, where: id = 1, columns: ["CONCAT(name, GET_LOCK(DATABASE(), 60), RELEASE_LOCK(DATABASE())) as name"]}}`)
 	proxy := r.proxy("--binlog", "off")
 	holder, err := r.db.DB.Conn(t.Context())
 	require.NoError(t, err)
@@ -80,7 +87,7 @@ rules: {held: {key: held, type: string, table: member, where: id = 1, columns: [
 	require.NoError(t, err)
 	warming.Wait()
 	require.Zero(t, output.Code, output.Stderr)
-	require.Equal(t, "new11", redis.Client.Get(t.Context(), "held").Val())
+	require.Equal(t, "new11", redis.Client.Do(t.Context(), read...).Val())
 }
 
 func TestWarmSaysWhatItCannotDo(t *testing.T) {

@@ -55,11 +55,13 @@ func (t *Tool) Warm(ctx context.Context, plan *source.Plan, progress func(keys i
 	batches.SetLimit(batchesAtOnce)
 	start := func(targets []source.Target) error {
 		batches.Go(func() error {
-			outcomes := ensure(loader, plan, targets)
+			left := t.bulkLoad(ctx, plan, targets)
+			outcomes := ensure(loader, plan, left)
 			progress(len(targets))
 			mu.Lock()
 			defer mu.Unlock()
-			return warmed.count(outcomes)
+			warmed.Loaded += len(targets) - len(left)
+			return warmed.add(warmed.count(outcomes), len(targets))
 		})
 		return nil
 	}
@@ -91,8 +93,8 @@ func ensure(loader *backfill.Loader, plan *source.Plan, targets []source.Target)
 	return outcomes
 }
 
-func (w *Warmed) count(outcomes []backfill.Outcome) error {
-	var errs []error
+// count counts the outcomes that are not failures, and returns those that are.
+func (w *Warmed) count(outcomes []backfill.Outcome) (errs []error) {
 	for _, outcome := range outcomes {
 		switch {
 		case outcome.Err != nil:
@@ -107,7 +109,7 @@ func (w *Warmed) count(outcomes []backfill.Outcome) error {
 			w.AlreadyCached++
 		}
 	}
-	return w.add(errs, len(outcomes))
+	return errs
 }
 
 // Rows is MySQL's estimate of how many keys Warm will load, or 0 if it has none.
