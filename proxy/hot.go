@@ -14,6 +14,7 @@ import (
 
 const (
 	shortTTL       = 10 * time.Second
+	writeShadow    = 64
 	lookaheadBytes = 4 << 10
 )
 
@@ -39,26 +40,69 @@ func (t *hitTally) flush() {
 	}
 }
 
+// mayReadHot reports whether a read could be answered from the hot cache now.
+func (s *session) mayReadHot() bool {
+	// Behind a forwarded read, it would cost the pipeline a second round trip.
+	return !s.w.hot.Empty() && s.own == nil && s.writes == 0 && (s.queued == s.hotWaiting || s.streaming) &&
+		!s.windowFull() && !s.backlogged() && !s.w.paused()
+}
+
 // readHot starts a read that the hot cache has the reply to, if it has.
 func (s *session) readHot(call *command.Call) bool {
-	if s.w.hot.Empty() || s.own != nil || s.writes > 0 || s.windowFull() || s.backlogged() || s.w.paused() {
-		return false
-	}
-	// Behind a forwarded read it would cost the pipeline a second round trip.
-	if s.queued > s.hotWaiting && !s.streaming {
+	if !s.mayReadHot() {
 		return false
 	}
 	if call.Name == "mget" {
 		return s.mgetHot(call)
 	}
-	reply := s.w.hot.Find(call.Raw, s.who)
-	if reply == nil {
-		return false
+	var room [1]*hotcache.Reply
+	found := s.w.hot.Find(room[:0], [][]byte{call.Raw}, s.who)
+	if len(found) > 0 {
+		s.startHot(found, nil)
+		s.readsHot = true
 	}
-	r := s.enqueueRead(call)
-	r.hot = append(r.hot, reply)
+	return len(found) > 0
+}
+
+// readHotRun takes the hot reads at the start of input, and gives their length. Their
+// bytes are those of commands that have been parsed and dispatched before.
+func (s *session) readHotRun(input []byte) (length int) {
+	s.readsHot = false
+	if !s.known || s.holds > 0 || s.batch != nil || s.tunnelled || s.guard.Started() || !s.mayReadHot() {
+		return 0
+	}
+	var guard resp.Guard
+	var commandRoom [hotcache.Lookahead][]byte
+	var replyRoom [hotcache.Lookahead]*hotcache.Reply
+	commands := commandRoom[:0]
+	for input = input[:min(len(input), lookaheadBytes)]; len(commands) < len(commandRoom); {
+		size, verdict := guard.Next(input)
+		if verdict != resp.Array {
+			break
+		}
+		commands, input = append(commands, input[:size]), input[size:]
+	}
+	found := s.w.hot.Find(replyRoom[:0], commands, s.who)
+	for i := 0; i < len(found) && !s.windowFull(); i++ {
+		s.w.count(found[i].Info)
+		s.startHot(found[i:i+1], nil)
+		length += len(commands[i])
+	}
+	s.readsHot = len(found) == len(commands) && length > 0
+	return length
+}
+
+// startHot queues a read for the replies, which are one or, with the raw MGET, its elements.
+func (s *session) startHot(replies []*hotcache.Reply, mget []byte) {
+	s.w.hotCall.Info = replies[0].Info
+	r := s.enqueueRead(&s.w.hotCall)
+	for _, reply := range replies {
+		r.hot = append(r.hot, reply)
+	}
+	if mget != nil {
+		r.raw = append(r.raw, mget...)
+	}
 	s.answerHotSoon(r)
-	return true
 }
 
 // mgetHot puts MGET's reply together from MGETs of one key, as no two MGETs need be alike.
@@ -74,19 +118,13 @@ func (s *session) mgetHot(call *command.Call) bool {
 			w.scratch = appendSingleMGET(w.scratch, key)
 			singles[i] = w.scratch[start:]
 		}
-		w.hot.Prefetch(singles)
-		for _, single := range singles {
-			reply := w.hot.Find(single, s.who)
-			if reply == nil {
-				return false
-			}
-			found = append(found, reply)
+		wanted := len(found) + len(singles)
+		if found = w.hot.Find(found, singles, s.who); len(found) < wanted {
+			return false
 		}
 		w.found = found
 	}
-	r := s.enqueueRead(call)
-	r.hot, r.raw = append(r.hot, found...), append(r.raw, call.Raw...)
-	s.answerHotSoon(r)
+	s.startHot(found, call.Raw)
 	return true
 }
 
@@ -97,31 +135,12 @@ func appendSingleMGET(raw, key []byte) []byte {
 	return redcon.AppendBulk(append(raw, "*2\r\n$4\r\nMGET\r\n"...), key)
 }
 
-// prefetchHot prepares the hot cache for the next commands of a pipeline, and gives their length.
-func (w *worker) prefetchHot(input []byte) (length int) {
-	var guard resp.Guard
-	var room [hotcache.Lookahead][]byte
-	commands := room[:0]
-	for input = input[:min(len(input), lookaheadBytes)]; len(commands) < len(room); {
-		size, verdict := guard.Next(input[length:])
-		if verdict != resp.Array {
-			break
-		}
-		commands, length = append(commands, input[length:length+size]), length+size
-	}
-	if len(commands) > 1 {
-		w.hot.Prefetch(commands)
-	}
-	return length
-}
-
 func asRule(kept any) *rule {
 	rule, _ := kept.(*rule)
 	return rule
 }
 
 func (s *session) answerHotSoon(r *request) {
-	s.readsHot = true
 	for _, reply := range r.hot {
 		staleness := asRule(reply.Rule).HotStaleness
 		for _, key := range reply.Keys[1:] {
@@ -230,7 +249,8 @@ func (s *session) forwardInstead(r *request) {
 
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.
 func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
-	if s.own != nil || call.Has(command.Random) {
+	// A pipeline that mixes in writes would hardly use what was kept for it.
+	if s.own != nil || call.Has(command.Random) || s.queued > 1 && s.sinceWrite < writeShadow {
 		return
 	}
 	for _, key := range keys {
@@ -247,7 +267,7 @@ func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
 }
 
 func (r *request) keepHot(frame []byte) {
-	r.s.w.hot.Keep(r.tickets, r.raw, frame, r.s.who)
+	r.s.w.hot.Keep(r.tickets, r.info, r.raw, frame, r.s.who)
 }
 
 func (r *request) keepElementHot(i int, key, value []byte) {
@@ -255,6 +275,6 @@ func (r *request) keepElementHot(i int, key, value []byte) {
 		w := r.s.w
 		single := appendSingleMGET(w.scratch[:0], key)
 		w.scratch = append(append(single, arrayOfOne...), value...)
-		w.hot.Keep(r.tickets[i:i+1], single, w.scratch[len(single):], r.s.who)
+		w.hot.Keep(r.tickets[i:i+1], r.info, single, w.scratch[len(single):], r.s.who)
 	}
 }

@@ -13,6 +13,7 @@ import (
 type read struct {
 	// rule is that of the first mapped key.
 	rule  *rule
+	info  *command.Info
 	raw   []byte
 	proof proof
 	// tickets let the reply be kept hot: one for each key.
@@ -64,12 +65,13 @@ func (s *session) enqueueRead(call *command.Call) *request {
 	r := s.enqueue(call)
 	r.mappedRead = true
 	s.mappedReads++
+	s.sinceWrite++
 	return r
 }
 
 func (s *session) sendRead(r *request, call *command.Call, rule *rule) {
 	keys := s.w.keysOf(call)
-	r.rule, r.raw, r.proof = rule, append(r.raw[:0], call.Raw...), provedKeyByKey
+	r.rule, r.info, r.raw, r.proof = rule, call.Info, append(r.raw[:0], call.Raw...), provedKeyByKey
 	if len(keys) == 1 && call.Name != "mget" {
 		r.proof = proofOf(call, rule)
 		s.w.reads.Note(call.Args[keys[0].At])

@@ -22,6 +22,8 @@ type replyQueue struct {
 	holds, mappedReads, writes, blocked, hotWaiting int
 	// heldBytes are replies that wait for an earlier one.
 	heldBytes int
+	// sinceWrite counts the mapped reads since the last write.
+	sinceWrite int
 	// replySize follows the larger of the recent replies.
 	replySize             int
 	progressed, inBarrier bool
@@ -60,6 +62,9 @@ func (s *session) enqueue(call *command.Call) *request {
 	if call.Access != command.Read && (call.Access >= command.Fetch || call.Kind != command.Shared) {
 		r.writes = true
 		s.writes++
+		if call.Writes() {
+			s.sinceWrite = 0
+		}
 		s.wrote = s.wrote || call.Access >= command.Fetch || call.Kind == command.Alone
 	}
 	if s.nextTrigger != nil {

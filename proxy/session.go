@@ -73,9 +73,10 @@ func (s *session) Receive(input []byte) (consumed int) {
 			s.wake()
 		}
 	}
-	for prefetched := 0; consumed < len(input) && !s.stalled && !s.deaf; {
-		if s.readsHot && consumed >= prefetched {
-			prefetched, s.readsHot = consumed+s.w.prefetchHot(input[consumed:]), false
+	for consumed < len(input) && !s.stalled && !s.deaf {
+		if s.readsHot {
+			consumed += s.readHotRun(input[consumed:])
+			continue
 		}
 		size := s.receiveOne(input[consumed:])
 		if size == 0 {

@@ -44,13 +44,13 @@ type worker struct {
 	memory      atomic.Int64
 
 	// The rest is storage that is reused from one command to the next.
-	spareRequests *request
-	spareCount    int
-	requests      uint
-	call, reread  command.Call
-	keys          []command.Key
-	scratch       []byte
-	found         []*hotcache.Reply
+	spareRequests         *request
+	spareCount            int
+	requests              uint
+	call, reread, hotCall command.Call
+	keys                  []command.Key
+	scratch               []byte
+	found                 []*hotcache.Reply
 }
 
 func newWorker(server *Server, loop *netloop.Loop) *worker {
@@ -72,7 +72,7 @@ func (w *worker) useCommands(table *command.Table) {
 }
 
 func (w *worker) adopt(socket net.Conn, greeting []byte) {
-	s := &session{w: w, replyQueue: replyQueue{replySize: unknownReplySize}}
+	s := &session{w: w, replyQueue: replyQueue{replySize: unknownReplySize, sinceWrite: writeShadow}}
 	s.reachedAt = cmp.Or(w.server.Announce, socket.LocalAddr().String())
 	s.become(upstream.Identity{})
 	s.remote = isRemote(socket.RemoteAddr())

@@ -13,7 +13,7 @@ const (
 	readsToAdmit    = 3
 	admissionWindow = time.Second
 	// A key that changes before hitsToPayOff hits cost more than it saved, and sits out penaltyTime.
-	hitsToPayOff = 3
+	hitsToPayOff = 8
 	penaltyTime  = 2 * time.Second
 )
 

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unique"
 
+	"readthrough/internal/command"
 	"readthrough/internal/upstream"
 )
 
@@ -25,6 +26,7 @@ type Reply struct {
 	// Keys are the command's, and Rule is the first one's.
 	Rule any
 	Keys []*Key
+	Info *command.Info
 	// until is zero once the reply has left the cache.
 	until    time.Duration
 	tracker  *tracker
@@ -46,20 +48,20 @@ type replyWith[Space any] struct {
 // newReply gives a Reply with room for size bytes. The sizes fill Go's size classes.
 func newReply(size int) *Reply {
 	switch {
-	case size <= 144:
-		r := new(replyWith[[144]byte])
+	case size <= 136:
+		r := new(replyWith[[136]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 272:
-		r := new(replyWith[[272]byte])
+	case size <= 264:
+		r := new(replyWith[[264]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 400:
-		r := new(replyWith[[400]byte])
+	case size <= 392:
+		r := new(replyWith[[392]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
-	case size <= 904:
-		r := new(replyWith[[904]byte])
+	case size <= 896:
+		r := new(replyWith[[896]byte])
 		r.bytes = r.space[:0]
 		return &r.Reply
 	}
@@ -68,20 +70,30 @@ func newReply(size int) *Reply {
 
 func (r *Reply) weight() int { return replyOverhead + cap(r.bytes) }
 
-// Find gives the reply kept for a raw command, if it seems current. It may be
-// used once it is Fresh, or after Await if it is still Current.
-func (c *Cache) Find(command []byte, who Who) *Reply {
-	if c.Empty() {
-		return nil
+// Lookahead is the most commands that Find takes.
+const Lookahead = 32
+
+// Find appends the replies kept for raw commands, up to the first that has none which
+// seems current. A reply may be used once it is Fresh, or after Await if it is still Current.
+func (c *Cache) Find(found []*Reply, commands [][]byte, who Who) []*Reply {
+	var hashes [Lookahead]uint32
+	for i, raw := range commands {
+		hashes[i] = c.replies.hash(raw)
 	}
-	reply := c.replies.find(command, who)
-	if reply == nil || !c.Current(reply) {
-		return nil
+	if len(commands) > 1 {
+		c.replies.prefetch(hashes[:len(commands)])
 	}
-	if reply.hits++; reply.until-c.loop.Now() < renewalLead && !reply.renewing {
-		c.renewSoon(reply)
+	for i, raw := range commands {
+		reply := c.replies.find(hashes[i], raw, who)
+		if reply == nil || !c.Current(reply) {
+			break
+		}
+		if reply.hits++; reply.until-c.loop.Now() < renewalLead && !reply.renewing {
+			c.renewSoon(reply)
+		}
+		found = append(found, reply)
 	}
-	return reply
+	return found
 }
 
 // Empty reports whether Find could find nothing.
@@ -124,8 +136,8 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
 
 // Keep stores the reply to the read that got the tickets, one for each of its keys,
 // unless a key has changed since.
-func (c *Cache) Keep(tickets []Ticket, command, frame []byte, who Who) {
-	if len(tickets) == 0 || len(command)+len(frame) > c.capacity/largestPart {
+func (c *Cache) Keep(tickets []Ticket, info *command.Info, raw, frame []byte, who Who) {
+	if len(tickets) == 0 || len(raw)+len(frame) > c.capacity/largestPart {
 		return
 	}
 	first, until := tickets[0].key, tickets[0].sent+maxAge
@@ -136,18 +148,19 @@ func (c *Cache) Keep(tickets []Ticket, command, frame []byte, who Who) {
 		}
 		until = min(until, ticket.key.expires)
 	}
-	if old := c.replies.find(command, who); old != nil {
+	if old := c.replies.find(c.replies.hash(raw), raw, who); old != nil {
 		if bytes.Equal(old.Frame(), frame) {
 			old.until, old.renewing = max(old.until, until), false
 			return
 		}
 		c.remove(old)
 	}
-	reply := newReply(len(command) + len(frame))
+	reply := newReply(len(raw) + len(frame))
 	if !c.makeRoom(reply.weight(), first) || slices.ContainsFunc(tickets, func(t Ticket) bool { return !t.Valid() }) {
 		return
 	}
-	reply.bytes, reply.frameAt = append(append(reply.bytes, command...), frame...), uint32(len(command))
+	reply.bytes, reply.frameAt = append(append(reply.bytes, raw...), frame...), uint32(len(raw))
+	reply.Info = info
 	reply.Rule, reply.who, reply.until, reply.tracker = first.Rule, who, until, first.tracker
 	for _, ticket := range tickets {
 		reply.Keys, ticket.key.replies[reply] = append(reply.Keys, ticket.key), struct{}{}

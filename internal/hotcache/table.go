@@ -23,8 +23,7 @@ func (t *table) hash(command []byte) uint32 { return uint32(maphash.Bytes(t.seed
 
 func (t *table) bucket(hash uint32) **Reply { return &t.buckets[int(hash)&(len(t.buckets)-1)] }
 
-func (t *table) find(command []byte, who Who) *Reply {
-	hash := t.hash(command)
+func (t *table) find(hash uint32, command []byte, who Who) *Reply {
 	for reply := *t.bucket(hash); reply != nil; reply = reply.next {
 		if reply.hash == hash && reply.who == who && bytes.Equal(reply.Command(), command) {
 			return reply
@@ -63,29 +62,21 @@ func (t *table) remove(reply *Reply) {
 	t.count--
 }
 
-// Lookahead is how many commands Prefetch takes.
-const Lookahead = 32
-
-// Prefetch brings near what Find will need for these commands. Each loop's loads
+// prefetch brings near what find will need for these hashes. Each loop's loads
 // are independent, so the processor waits for them together and not in turn.
-func (c *Cache) Prefetch(commands [][]byte) {
+func (t *table) prefetch(hashes []uint32) {
 	const line, most = 64, 512
-	t := &c.replies
-	var hashes [Lookahead]uint32
 	var replies [Lookahead]*Reply
-	for i, command := range commands {
-		hashes[i] = t.hash(command)
-	}
-	for i := range commands {
-		replies[i] = *t.bucket(hashes[i])
+	for i, hash := range hashes {
+		replies[i] = *t.bucket(hash)
 	}
 	var touched byte
-	for _, reply := range replies[:len(commands)] {
+	for _, reply := range replies[:len(hashes)] {
 		if reply != nil {
 			touched += byte(reply.hash) + byte(reply.until)
 		}
 	}
-	for _, reply := range replies[:len(commands)] {
+	for _, reply := range replies[:len(hashes)] {
 		if reply != nil {
 			for at := min(len(reply.bytes), most) - 1; at >= 0; at -= line {
 				touched += reply.bytes[at]

@@ -87,6 +87,9 @@ func (g *Guard) Next(input []byte) (int, Verdict) {
 	return g.finish(Array)
 }
 
+// Started reports whether the guard is in the middle of a command.
+func (g *Guard) Started() bool { return g.scanned > 0 }
+
 func (g *Guard) nextLine(input []byte) (int, Verdict) {
 	for ; g.scanned < len(input); g.scanned++ {
 		// Redis looks for the line's end with C string functions, which stop at NUL.
