@@ -66,8 +66,7 @@ func Unreachable(err error) bool {
 			return true
 		}
 	}
-	var network *net.OpError
-	if errors.As(err, &network) {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
 		return network.Op != "remote error" // a TLS alert: the server refuses our certificate
 	}
 	return isServerError(err, erTooManyConnections, erServerShutdown, erCannotCreateThread, erTooManyUserConnections,

@@ -47,7 +47,8 @@ func (p *Plan) Load(ctx context.Context, targets []Target) (results []Result, qu
 			if (targets[i].HasField && p.Field != nil) != withField {
 				continue
 			}
-			start, ok := len(b.texts), false
+			var ok bool
+			start := len(b.texts)
 			if b.texts, ok = p.appendValues(b.texts, targets[i]); ok && p.canHold(b.texts[start:]) {
 				b.waiting = append(b.waiting, pending{result: &results[i], target: &targets[i], values: b.texts[start:]})
 			} else {
