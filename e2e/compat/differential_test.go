@@ -123,6 +123,10 @@ func play(c client, input string, random *rand.Rand) string {
 				time.Sleep(50 * time.Microsecond)
 			}
 		}
+		// Redis 8 may keep a protocol error that follows good commands until more input comes.
+		for err := error(nil); err == nil; err = c.SendRaw("\r\n") {
+			time.Sleep(100 * time.Millisecond)
+		}
 	}()
 	return serversOwn.ReplaceAllString(c.rest(), "$1$2")
 }
