@@ -32,14 +32,14 @@ func newMappedRig(t *testing.T, password, threads string) rig {
 
 func (r rig) selects() float64 { return r.proxy.Metric(r.t, "readthrough_mysql_queries_total") }
 
-// heat reads a key until the proxy answers from its own memory.
-func (r rig) heat(c client, command string) {
+// heat reads email:1 until the proxy answers from its own memory.
+func (r rig) heat(c client) {
 	r.t.Helper()
 	hotHits := func() float64 { return r.proxy.Metric(r.t, "readthrough_hot_cache_hits_total") }
 	for before, rounds := hotHits(), 0; hotHits() == before; rounds++ {
 		require.Less(r.t, rounds, 1000, "the key never becomes hot")
 		for range 20 {
-			require.Contains(r.t, c.do(command), "@private")
+			require.Contains(r.t, c.do("GET email:1"), "@private")
 		}
 	}
 }
@@ -101,7 +101,7 @@ func TestClientWithoutPermissionCausesNoSelectAndGetsNoData(t *testing.T) {
 			for _, command := range intruder.first {
 				c.do(command)
 			}
-			r.heat(owner, "GET email:1")
+			r.heat(owner)
 			r.requireShutOut(c, intruder.code)
 		}
 	}
@@ -138,7 +138,7 @@ func TestWithdrawnPermissionEndsAccess(t *testing.T) {
 		owner.expect("ACL SETUSER app on >pw ~* +@all", ok)
 		c.expect("AUTH app pw", ok)
 		c.expect("HSET member:3 id 0", ":0")
-		r.heat(c, "GET email:1")
+		r.heat(c)
 	}
 
 	grant()
@@ -163,7 +163,7 @@ func TestPasswordSetWhileTheProxyRuns(t *testing.T) {
 	t.Parallel()
 	r := newMappedRig(t, "", "1")
 	earlier := r.client()
-	r.heat(earlier, "GET email:1")
+	r.heat(earlier)
 	r.admin().expect("CONFIG SET requirepass late", ok)
 	r.redis.Password = "late"
 

@@ -19,7 +19,7 @@ func TestHandshakesKeepAClientOnALane(t *testing.T) {
 		for _, command := range []string{"CLIENT SETINFO LIB-NAME app", "CLIENT MAINT_NOTIFICATIONS ON", "NOSUCH a", "CLIENT SETNAME app", "GET none"} {
 			require.Equal(t, direct.do(command), c.do(command), command)
 		}
-		r.awaitOwnConnections(0)
+		r.awaitAllOnLanes()
 		require.Contains(t, c.do("INFO server"), fmt.Sprintf("\r\ntcp_port:%d\r\n", r.redis.Port))
 	})
 }
@@ -70,7 +70,7 @@ func TestTransactionsReuseOneConnection(t *testing.T) {
 			c.send("MULTI", "GET k", "EXEC")
 			c.receive(ok, queued, "*1\r\n"+null)
 		})
-		r.awaitOwnConnections(0)
+		r.awaitAllOnLanes()
 	})
 }
 
@@ -88,7 +88,7 @@ func TestAuthBeforeEveryCommandDialsNothing(t *testing.T) {
 	})
 	pooled.expect("AUTH wrong", "-WRONGPASS")
 	pooled.expect("GET k", null)
-	r.awaitOwnConnections(0)
+	r.awaitAllOnLanes()
 }
 
 func TestBlockedClientThatLeavesTakesNothing(t *testing.T) {
@@ -114,7 +114,7 @@ func TestSubscriber(t *testing.T) {
 		r.client().expect("PUBLISH b hello", ":1")
 		c.send("UNSUBSCRIBE", "PING")
 		c.receive(encode("message b hello"), "*3\r\n$11\r\nunsubscribe", "*3\r\n$11\r\nunsubscribe", pong)
-		r.awaitOwnConnections(0)
+		r.awaitAllOnLanes()
 
 		c.expect("SUBSCRIBE a", "*3")
 		r.redis.Kill()

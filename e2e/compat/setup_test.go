@@ -139,10 +139,10 @@ func (r rig) awaitStat(name string, want int) {
 	require.Eventually(r.t, func() bool { return r.stat(name) == want }, patience, poll, "%s is never %d", name, want)
 }
 
-func (r rig) awaitOwnConnections(want float64) {
+func (r rig) awaitAllOnLanes() {
 	r.t.Helper()
 	require.Eventually(r.t, func() bool {
 		own, err := r.proxy.ReadMetric("readthrough_own_connections")
-		return err == nil && own == want
+		return err == nil && own == 0
 	}, patience, poll)
 }

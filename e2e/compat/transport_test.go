@@ -45,7 +45,7 @@ func TestTLSWithClientCertificatesOnAllThreeSides(t *testing.T) {
 	tour(t, connect(front.ClientConfig()))
 	c := connect(front.ClientConfig())
 	c.expect("AUTH secret", ok)
-	r.heat(c, "GET email:1")
+	r.heat(c)
 	db.Exec(t, "UPDATE member SET email = 'new' WHERE id = 1")
 	require.Eventually(t, func() bool { return c.do("GET email:1") == testenv.Bulk("new") }, patience, poll)
 
