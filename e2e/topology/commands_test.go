@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -99,6 +100,22 @@ func (s *stack) watch(t *testing.T) {
 		require.NoError(t, s.proxy.Client.Set(t.Context(), key, "theirs", 0).Err())
 		require.Equal(t, []string{ok, queued, "*-1\r\n", testenv.Bulk("theirs")}, pipeline(t, conn, "MULTI", "SET "+key+" mine", "EXEC", "GET "+key))
 	}
+}
+
+// logins share a lane, on which Redis 8 leaves wrong ones unanswered.
+func (s *stack) logins(t *testing.T) {
+	right, wrong := "AUTH "+s.Servers[0].Password, "AUTH wrong"
+	conns := each(30, func(int) *testenv.Conn { return testenv.NewConn(t, s.proxy.Addr) })
+	require.NoError(t, s.proxy.Signal(syscall.SIGSTOP)) // so that they arrive together
+	for i, conn := range conns {
+		send(t, conn, []string{right, wrong, "HELLO 3 AUTH default wrong"}[i%3], "GET nothing")
+	}
+	require.NoError(t, s.proxy.Signal(syscall.SIGCONT))
+	for i, conn := range conns {
+		require.Regexp(t, []string{`^\+OK\r\n\$-1`, `^-WRONGPASS.*\n-NOAUTH`}[min(i%3, 1)], strings.Join(receive(t, conn, 2), ""))
+	}
+	own := s.conn(t, "CLIENT ID")
+	require.Regexp(t, `^\+PONG\r\n-WRONGPASS.*\n\+PONG\r\n\+OK\r\n$`, strings.Join(pipeline(t, own, "PING", wrong, "PING", right), ""))
 }
 
 func (s *stack) permissions(t *testing.T) {

@@ -31,6 +31,7 @@ func TestEveryTopology(t *testing.T) {
 		{"keyspace notifications", (*stack).notifications},
 		{"client tracking", (*stack).tracking},
 		{"monitor", (*stack).monitor},
+		{"logins", (*stack).logins},
 		{"permissions", (*stack).permissions},
 		{"freshness", (*stack).freshness}, // last, as it changes the rows
 	}

@@ -103,7 +103,7 @@ func (c *conductor) mayBeLockedOut() bool { return !c.letIn && !c.own.id.Given }
 // none, and be safe only because it trusts the proxy's address.
 func (c *conductor) askFirst(call *command.Call, to Receiver) {
 	l := c.own.anyLink()
-	l.pipe.send(resp.AppendCommand(nil, "PING"), ReplyFunc(func(frame []byte) {
+	l.pipe.send([]byte(ping), ReplyFunc(func(frame []byte) {
 		c.letIn = frame != nil && !l.pipe.closed && !resp.HasCode(frame, "NOAUTH")
 		switch {
 		case l.pipe.closed:

@@ -49,7 +49,21 @@ func (o *Own) pipeTo(node *Node) *pipe {
 	return o.linkTo(node).pipe
 }
 
-func (l *link) send(call *command.Call, to Receiver) { l.pipe.send(call.Raw, l.watch(call, to)) }
+func (l *link) send(call *command.Call, to Receiver) {
+	o := l.own
+	switch call.Kind {
+	case command.Multi:
+		o.queueing = true
+	case command.Exec, command.Discard, command.Reset:
+		o.queueing = o.queueing && call.Kind != command.Exec && !call.WellFormed()
+	default:
+	}
+	if isLogin(call) && !o.queueing {
+		l.pipe.sendLogin(call.Raw, to)
+	} else {
+		l.pipe.send(call.Raw, l.watch(call, to))
+	}
+}
 
 func (l *link) listening() bool { return l.subscribed() || l.monitoring }
 

@@ -44,7 +44,7 @@ func (c *conductor) mirror(call *command.Call, l *link, to Receiver) {
 	}))
 	for i, m := range c.mirrors {
 		m.pipe.conn.Write(resp.AppendCommand(nil, args...))
-		m.pipe.send(resp.AppendCommand(nil, "PING"), &g.parts[i])
+		m.pipe.send([]byte(ping), &g.parts[i])
 	}
 }
 

@@ -59,6 +59,7 @@ func (o *order) send(p *parcel, to Receiver) {
 	f, _ := o.lanes.flights.Get().(*flight)
 	f.order, f.to, f.raw = o, to, append(f.raw, p.raw...)
 	f.atomic, f.node, f.group, f.several, f.writes = p.atomic, p.node, p.group, p.several, p.writes
+	f.login = p.login
 	if o.held.len() == 0 && o.clearFor(f) {
 		o.launch(f)
 	} else {

@@ -6,7 +6,6 @@ import (
 
 	"readthrough/internal/command"
 	"readthrough/internal/netloop"
-	"readthrough/internal/resp"
 )
 
 // spareTime is how long idle connections beyond the last few are kept.
@@ -41,6 +40,8 @@ type Own struct {
 	// conductor is set where keys are on several nodes.
 	conductor      *conductor
 	paused, closed bool
+	// queueing says that MULTI may be open, so that nothing can be slipped in.
+	queueing bool
 }
 
 // Borrow gives the holder an idle connection of that identity, or a new one.
@@ -121,7 +122,7 @@ func (o *Own) Tunnel(data []byte) {
 	if l.pipe.waiting.len() == 0 {
 		takeOver(nil)
 	} else if !l.tunnelling { // labels are still being set
-		l.pipe.send(resp.AppendCommand(nil, "PING"), ReplyFunc(takeOver))
+		l.pipe.send([]byte(ping), ReplyFunc(takeOver))
 	}
 	l.tunnelling = true
 	l.pipe.conn.Write(data)

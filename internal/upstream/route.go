@@ -47,13 +47,16 @@ type parcel struct {
 	node  *Node
 	group int
 	// several says that it has more than one key.
-	several, writes bool
+	several, writes, login bool
 }
 
 func (p *parcel) sendOn(pipe *pipe, to Receiver) {
-	if p.atomic > 0 {
+	switch {
+	case p.atomic > 0:
 		pipe.sendAtomic(p.raw, p.atomic, to)
-	} else {
+	case p.login:
+		pipe.sendLogin(p.raw, to)
+	default:
 		pipe.send(p.raw, to)
 	}
 }
@@ -63,6 +66,10 @@ func (r *Route) Retired() bool { return r.set.retired }
 
 // Send sends a command that has one reply. The call is not kept.
 func (r *Route) Send(call *command.Call, to Receiver) {
+	if isLogin(call) {
+		r.dispatch(&parcel{raw: call.Raw, node: r.lanes.topology.anchor(), group: noGroup, login: true}, to)
+		return
+	}
 	if !r.lanes.spread {
 		r.set.pipeTo(r.lanes.topology.Nodes()[0]).send(call.Raw, to)
 		return

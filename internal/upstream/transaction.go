@@ -141,6 +141,7 @@ func (tx *transaction) queued(frame []byte) []byte {
 
 func (tx *transaction) exec(call *command.Call, to Receiver) {
 	outcome := ""
+	tx.conductor.own.queueing = false
 	if tx.doomed {
 		outcome = execAbort
 	} else if tx.watched != nil && tx.watched.broken {
