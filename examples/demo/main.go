@@ -18,11 +18,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	binary, err := filepath.Abs("bin/readthrough")
-	if err == nil {
-		err = run(ctx, os.Stdout, ".", binary)
-	}
-	if err != nil && ctx.Err() == nil {
+	if err := run(ctx, os.Stdout, ".", "bin/readthrough"); err != nil && ctx.Err() == nil {
 		log.Fatal("demo: ", err)
 	}
 	stop()

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -49,12 +50,12 @@ type Proxy struct {
 
 // StartProxy starts the proxy and waits for /readyz. If it ends instead, the error holds its output.
 func StartProxy(options ProxyOptions) (*Proxy, error) {
-	binary := options.Binary
-	if binary == "" {
-		var err error
-		if binary, err = ProxyBinary(); err != nil {
-			return nil, err
-		}
+	binary, err := filepath.Abs(options.Binary) // the proxy starts in a folder of its own
+	if options.Binary == "" {
+		binary, err = ProxyBinary()
+	}
+	if err != nil {
+		return nil, err
 	}
 	process, err := NewProcess()
 	if err != nil {
