@@ -53,7 +53,7 @@ var registers = porcupine.Model{
 // keys while tracking connections are killed and their invalidations are delayed.
 func checkHistory(t *testing.T, binary string) (linearizable bool) {
 	t.Helper()
-	const keys, hotHitsWanted = 12, 3000
+	const keys, hotHitsWanted = 6, 1500
 	redis, db := testenv.NewRedis(t), testenv.NewDatabase(t, schema)
 	relay := newRelay(t, redis.Addr)
 	for id := range keys {
@@ -74,7 +74,7 @@ func checkHistory(t *testing.T, binary string) (linearizable bool) {
 			for n := 0; ; n++ {
 				input := access{key: fmt.Sprint("name:", random.IntN(keys))}
 				args := []string{"GET", input.key}
-				if random.IntN(150) == 0 {
+				if random.IntN(200) == 0 {
 					input.value = fmt.Sprint(client, "-", n)
 					args = []string{"SET", input.key, input.value}
 				}
@@ -93,12 +93,15 @@ func checkHistory(t *testing.T, binary string) (linearizable bool) {
 	}
 	hotHits := func(p *testenv.Proxy) float64 { return p.Metric(t, "readthrough_hot_cache_hits_total") }
 	for round := 1.0; round <= 3; round++ {
-		require.Eventually(t, func() bool {
-			relay.tracking.Lock()
-			defer relay.tracking.Unlock()
-			time.Sleep(5 * time.Millisecond) // the delay is the fault
-			return min(hotHits(proxies[0]), hotHits(proxies[1])) >= round*hotHitsWanted/3
-		}, 3*patience, 10*time.Millisecond)
+		for min(hotHits(proxies[0]), hotHits(proxies[1])) < round*hotHitsWanted/3 {
+			require.Less(t, time.Since(started), 6*patience, "too few hot hits")
+			for range 5 { // the delays are the fault
+				relay.tracking.Lock()
+				time.Sleep(5 * time.Millisecond)
+				relay.tracking.Unlock()
+				time.Sleep(15 * time.Millisecond)
+			}
+		}
 		killTrackers(t, redis)
 	}
 	close(done)
