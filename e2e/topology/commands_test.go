@@ -62,8 +62,10 @@ func (s *stack) walks(t *testing.T) {
 	require.Empty(t, client.Get(ctx, "name:9999").Val(), "this leaves a key of the proxy's own")
 
 	var scanned []string
-	for walk := client.Scan(ctx, 0, "", 7).Iterator(); walk.Next(ctx); {
-		scanned = append(scanned, walk.Val())
+	for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+		page, next, err := client.Scan(ctx, cursor, "", 7).Result()
+		require.NoError(t, err)
+		scanned, cursor = append(scanned, page...), next
 	}
 	require.ElementsMatch(t, keys, scanned)
 	require.ElementsMatch(t, keys, client.Keys(ctx, "*").Val())

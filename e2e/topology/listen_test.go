@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,7 @@ func (s *stack) shardChannels(t *testing.T) {
 	}
 	require.ElementsMatch(t, channels, s.proxy.Client.PubSubShardChannels(t.Context(), "*").Val())
 	send(t, subscriber, "SUNSUBSCRIBE", "PING")
-	for left := len(channels) - 1; left >= 0; left-- {
+	for left := range slices.Backward(channels) {
 		require.Regexp(t, fmt.Sprintf("(?s)sunsubscribe.*\n:%d\r\n$", left), subscriber.Next(t))
 	}
 	require.Equal(t, "+PONG\r\n", subscriber.Next(t))
