@@ -131,6 +131,7 @@ func (l *lookup) check(route *upstream.Route) {
 	var raw []byte
 	var asked []*item
 	var entries []store.Entry
+	var made map[string]bool
 	args, scratch, count := l.call.Args, []string{"UNLINK"}, 0
 	for i := range l.items {
 		switch it := &l.items[i]; {
@@ -139,10 +140,13 @@ func (l *lookup) check(route *upstream.Route) {
 			asked, entries = append(asked, it), append(entries, it.entry)
 		default:
 			name := store.ScratchKey(it.entry.Key)
-			if !slices.Contains(scratch, name) {
+			if made == nil {
+				made, args = map[string]bool{}, slices.Clone(args)
+			}
+			if !made[name] {
+				made[name] = true
 				raw, scratch, count = store.AppendScratch(raw, it.entry, it.outcome.Items), append(scratch, name), count+1
 			}
-			args = slices.Clone(args)
 			args[it.at] = []byte(name)
 		}
 	}

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"readthrough/backfill"
 	"readthrough/internal/command"
-	"readthrough/internal/source"
 	"readthrough/internal/store"
 )
 
@@ -18,7 +16,7 @@ const maxAttempts = 10
 var errWontStay = errors.New("the key could not be kept in Redis: Redis takes no writes, or the key keeps changing")
 
 // loadFirst loads a command's mapped keys, runs it on the client's connection,
-// and settles them. It is for commands that must run there, or exactly once.
+// and settles them. Unlike a guarded command, it can miss a key that goes in between.
 func (s *session) loadFirst(call *command.Call, touched touch) bool {
 	if s.queued > 0 || !s.connectFor(call) {
 		return false
@@ -44,45 +42,17 @@ func (s *session) loadFirst(call *command.Call, touched touch) bool {
 
 // prepare returns once Redis holds every entry that is needed, and their leases are revoked.
 func (s *Server) prepare(ctx context.Context, t *touch) error {
-	outcomes := make([]backfill.Outcome, len(t.uses))
-	defer t.count(outcomes)
+	defer t.count()
 	for range maxAttempts {
 		cold, err := s.Store.BeforeWrite(ctx, t.uses)
 		if err != nil || len(cold) == 0 {
 			return err
 		}
-		if err = t.load(cold, outcomes); err != nil {
-			return err
+		if loadCold(cold, t); t.failure() != nil {
+			return t.failure()
 		}
 	}
 	return errWontStay
-}
-
-// load loads the uses at the given positions, and adds to their outcomes.
-func (t *touch) load(cold []int, outcomes []backfill.Outcome) (err error) {
-	entries, loaders := make([]store.Entry, len(cold)), map[*source.Plan]*backfill.Loader{}
-	for n, i := range cold {
-		entries[n], loaders[t.uses[i].Plan] = t.uses[i].Entry, t.users[i].rule.loader
-	}
-	for n, outcome := range backfill.Ensure(entries, func(plan *source.Plan) *backfill.Loader { return loaders[plan] }) {
-		use := &t.uses[cold[n]]
-		outcome.Waited = outcome.Waited || outcomes[cold[n]].Waited
-		outcomes[cold[n]], use.KnownAbsent = outcome, outcome.Absent
-		if outcome.Err != nil && use.Plan.MissOnError && use.Role == store.Source {
-			use.KnownAbsent = true
-		} else if outcome.Err != nil {
-			err = outcome.Err
-		}
-	}
-	return err
-}
-
-func (t *touch) count(outcomes []backfill.Outcome) {
-	for i, user := range t.users {
-		if user.reads {
-			user.rule.count(outcomes[i])
-		}
-	}
 }
 
 // afterStep is slow work between Redis's reply and the client's. It gives the reply to pass on.
@@ -90,13 +60,12 @@ type afterStep func(ctx context.Context, frame []byte) []byte
 
 // settle gives the step that follows a prepared command, if it needs one.
 func (s *Server) settle(t *touch) afterStep {
-	uses := t.settling()
-	if len(uses) == 0 {
+	if !t.has(store.Role.Settles) {
 		return nil
 	}
 	return func(ctx context.Context, frame []byte) []byte {
 		// The write has happened, whether or not its client is still there.
-		if err := s.Store.AfterWrite(context.WithoutCancel(ctx), uses); err != nil {
+		if err := s.Store.AfterWrite(context.WithoutCancel(ctx), t.uses); err != nil {
 			s.Log.Warn("can't settle the keys of a write", "error", err)
 		}
 		return frame

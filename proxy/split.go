@@ -61,6 +61,8 @@ func (r *request) mgetAnswered(call *command.Call, frame []byte) {
 			}
 		case rule.passive:
 			rule.metrics.Misses.Inc()
+		case rule.RedisType() != "string": // null even when it is cached
+			rule.metrics.Hits.Inc()
 		default:
 			if split == nil {
 				split = &splitRead{request: r, parts: resp.Split(bytes.Clone(frame)), join: resp.Join}

@@ -3,7 +3,9 @@ package proxy
 import (
 	"slices"
 
+	"readthrough/backfill"
 	"readthrough/internal/command"
+	"readthrough/internal/source"
 	"readthrough/internal/store"
 )
 
@@ -18,6 +20,8 @@ type user struct {
 	rule *rule
 	// reads says that the use counts as a lookup.
 	reads bool
+	// outcome is that of the last load that the use waited for.
+	outcome backfill.Outcome
 }
 
 // touchOf finds the mapped keys of a well-formed call.
@@ -58,19 +62,69 @@ func (t *touch) has(test func(store.Role) bool) bool {
 }
 
 func (t *touch) onlyReplaces() bool {
-	return !t.has(func(role store.Role) bool { return role != store.Replace })
+	return !t.has(func(role store.Role) bool { return !role.WholeValue() })
 }
 
-// settling gives the uses that AfterWrite must see: not those that a later command replaced.
-func (t *touch) settling() (uses []store.Use) {
-	replaced := map[string]bool{}
-	for _, use := range slices.Backward(t.uses) {
-		if use.Role == store.Replace || use.Role == store.Swap {
-			replaced[use.Key] = true
-		} else if use.Role.Settles() && !replaced[use.Key] {
-			uses = append(uses, use)
+// spareReplaced keeps a transaction from loading what an earlier command of its own replaces.
+func (t *touch) spareReplaced() {
+	replaced := map[store.Entry]bool{}
+	for i := range t.uses {
+		use := &t.uses[i]
+		if replaced[use.Whole()] && use.Role.Loads() {
+			if use.Role.Settles() {
+				use.Role = store.Rebuild
+			} else {
+				use.KnownAbsent = true
+			}
+		}
+		if use.Role.Overwrites() {
+			replaced[use.Whole()] = true
 		}
 	}
-	slices.Reverse(uses)
-	return uses
+}
+
+// loadCold loads entries of the touches, together, and gives each use its outcome.
+func loadCold(cold []store.Entry, touches ...*touch) {
+	loaders := map[*source.Plan]*backfill.Loader{}
+	for _, t := range touches {
+		for _, user := range t.users {
+			loaders[user.rule.Plan] = user.rule.loader
+		}
+	}
+	outcomes := make(map[store.Entry]backfill.Outcome, len(cold))
+	for i, outcome := range backfill.Ensure(cold, func(plan *source.Plan) *backfill.Loader { return loaders[plan] }) {
+		outcomes[cold[i]] = outcome
+	}
+	for _, t := range touches {
+		for i := range t.uses {
+			if outcome, loaded := outcomes[t.uses[i].Entry]; loaded && t.uses[i].Role.Loads() && !t.uses[i].KnownAbsent {
+				t.users[i].take(outcome, &t.uses[i])
+			}
+		}
+	}
+}
+
+func (u *user) take(outcome backfill.Outcome, use *store.Use) {
+	// An absence that Redis should remember, and does not, may be that of a revoked load: it is asked for once more.
+	use.KnownAbsent = outcome.Absent && (use.Plan.NotFoundTTL == 0 || u.outcome.Absent) ||
+		outcome.Err != nil && use.Plan.MissOnError && use.Role == store.Source
+	u.outcome = backfill.Outcome{Absent: outcome.Absent, Waited: outcome.Waited || u.outcome.Waited, Err: outcome.Err}
+}
+
+// failure gives the error of a load that the commands can't do without.
+func (t *touch) failure() error {
+	for i, user := range t.users {
+		if user.outcome.Err != nil && !t.uses[i].KnownAbsent {
+			return user.outcome.Err
+		}
+	}
+	return nil
+}
+
+func (t *touch) count() {
+	for _, user := range t.users {
+		if user.reads {
+			user.rule.count(user.outcome)
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 
 	"readthrough/internal/command"
 	"readthrough/internal/resp"
-	"readthrough/internal/upstream"
 )
 
 // transaction is what the proxy must know of the commands queued since MULTI.
@@ -14,12 +13,13 @@ type transaction struct {
 	// db follows any SELECT among them.
 	db     int
 	length int
-	// confirmed says that Redis accepted MULTI; doomed, that it refused a command on a mapped key.
+	// confirmed says that Redis accepted MULTI; doomed, that it is known to have refused a command.
 	confirmed, doomed bool
 	touch             touch
 	// noted are the commands whose replies the proxy acts on, by position.
 	noted   map[int]*command.Call
 	trigger *trigger
+	replay  replay
 }
 
 func (s *session) multi(call *command.Call) bool {
@@ -94,6 +94,7 @@ func (s *session) inTransaction(call *command.Call) bool {
 	case command.Reset:
 		return s.reset(call)
 	case command.Multi, command.Watch: // refused, and not queued
+		s.tx.replay.ruledOut = true
 		return s.forward(call, nil)
 	case command.Subscribe, command.Monitor, command.ReplyMode, command.Tunnel:
 		s.tunnelled = s.queued == 0 // EXEC's reply will not be a whole array
@@ -128,7 +129,7 @@ func (s *session) queue(call *command.Call) bool {
 		if noted {
 			tx.note(call)
 		}
-		if tx.length++; len(touched.uses) > 0 {
+		if tx.length++; tx.replay.record(s, call) || len(touched.uses) > 0 {
 			tx.touch.add(touched)
 			r.then = func(frame []byte) {
 				tx.doomed = tx.doomed || resp.IsError(frame)
@@ -165,18 +166,18 @@ func (s *session) exec(call *command.Call) bool {
 		return false
 	}
 	r, kept := s.enqueue(call).hold(), call.Clone()
+	if tx.touch.spareReplaced(); call.WellFormed() && s.mayReplay(tx) {
+		s.sendReplay(r, tx)
+		return true
+	}
 	s.background(func(ctx context.Context) func() {
 		err := s.w.server.prepare(ctx, &tx.touch)
 		return func() {
-			s.tx, s.watching = nil, false
 			if err != nil {
-				s.own.Send(s.w.parseAgain(resp.AppendCommand(nil, "DISCARD")), upstream.ReplyFunc(func(frame []byte) {
-					if r.fail(err); frame == nil || resp.IsError(frame) {
-						s.hangUp() // the transaction is still open
-					}
-				}))
+				s.abandon(func([]byte) { r.fail(err) })
 				return
 			}
+			s.tx, s.watching = nil, false
 			r.then = func(frame []byte) { s.executed(r, tx, frame) }
 			s.own.Send(kept, r)
 		}

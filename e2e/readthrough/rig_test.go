@@ -82,6 +82,18 @@ func (r *rig) requireTTL(key string) {
 	require.Positive(r.t, number(r.direct.do("PTTL "+key)), "TTL of %s", key)
 }
 
+// requireEveryKeyExpires leaves out what Redis owns, and the feed's records.
+func (r *rig) requireEveryKeyExpires(t tester) {
+	t.Helper()
+	reply, err := r.direct.Do("EVAL", `
+		for _, key in ipairs(redis.call('KEYS', '*')) do
+			local exempt = key:find('stock:') or key:find('queue:') or key:find('plain') or key:find('^__rt:checkpoint')
+			if not exempt and redis.call('PTTL', key) == -1 then return key end
+		end`, "0")
+	require.NoError(t, err)
+	require.Equal(t, null, reply, "a key has no TTL")
+}
+
 func awaitMetric(t *testing.T, p *testenv.Proxy, atLeast int, name string, labels ...string) {
 	t.Helper()
 	require.Eventually(t, func() bool {

@@ -9,7 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"readthrough/backfill"
-	"readthrough/internal/command"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
 )
@@ -19,7 +18,7 @@ import (
 
 const loadAttempts = 5
 
-var errNotCached = errors.New("a mapped key did not stay in Redis, so the command had no effect")
+var errNotCached = errors.New("a mapped key did not stay in Redis, so the command ran without it, and what it wrote there was dropped")
 
 // mappedKeys is what a call does to mapped keys.
 type mappedKeys struct {
@@ -89,19 +88,17 @@ func load(calls []*call) (err error) {
 func (e *Engine) guard(ctx context.Context, w *write) []redis.Cmder {
 	w.reply, w.readiness = w.cmd(ctx), nil
 	parse := func(raw []byte) *redis.Cmd { return newCmd(ctx, e.Commands().Parse(raw, nil).Args) }
-	if !slices.ContainsFunc(w.uses, func(use store.Use) bool { return use.Role != store.Replace }) {
+	if !slices.ContainsFunc(w.uses, func(use store.Use) bool { return !use.Role.WholeValue() }) {
 		var cmds []redis.Cmder
 		for _, use := range w.uses {
-			cmds = append(cmds, parse(store.AppendRevoke(nil, use.Plan, use.Key, w.Name == "set" && w.Mentions(3, "keepttl"))))
+			cmds = append(cmds, parse(store.AppendRevoke(nil, use)))
 		}
 		return append(cmds, w.reply)
 	}
-	if w.Kind != command.Shared || w.Has(command.Unguardable) {
-		before, after := e.Store.Bracket(w.uses)
-		return []redis.Cmder{parse(before), w.reply, parse(after)}
+	before, after := e.Store.Bracket(w.uses)
+	if w.readiness = parse(before); after == nil {
+		return []redis.Cmder{w.readiness, w.reply}
 	}
-	before, after := e.Store.Guarded(w.uses)
-	w.readiness = parse(before)
 	return []redis.Cmder{w.readiness, w.reply, parse(after)}
 }
 

@@ -52,9 +52,9 @@ func (c *checker) needs(commands *command.Table) []need {
 	if len(c.File.Rules)+len(c.File.Jobs) == 0 {
 		return needs
 	}
-	add("", `eval s 0, evalsha s 0, eval_ro s 0, time, type KEY, exists KEY, pttl KEY, pexpiretime KEY, pexpire KEY 1, pexpireat KEY 1,
-		persist KEY, unlink KEY, rename KEY KEY, get KEY, hget KEY f, hmget KEY f, hgetall KEY, hkeys KEY, hlen KEY, hexists KEY f,
-		hset KEY f v, hsetnx KEY f v, hdel KEY f, xadd KEY * f v`)
+	add("", `watch KEY, eval s 0, evalsha s 0, eval_ro s 0, time, type KEY, exists KEY, pttl KEY, pexpiretime KEY, pexpire KEY 1, pexpireat KEY 1,
+		persist KEY, unlink KEY, get KEY, hget KEY f, hmget KEY f, hgetall KEY, hkeys KEY, hlen KEY, hexists KEY f,
+		hset KEY f v, hsetnx KEY f v, hdel KEY f`)
 	add("clients' partial writes fail on mapped keys", "incrby KEY 1, hincrby KEY f 1")
 	add("the hot cache keeps no hashes", "hpttl KEY FIELDS 1 f")
 	for _, collection := range []struct {
@@ -82,10 +82,10 @@ func (c *checker) acl(commands *command.Table) string {
 		}
 	}
 	if len(c.File.Jobs) > 0 { // their steps may name any key
-		words = append(words[:5], "~*", "+watch", "+unwatch")
+		words = append(words[:5], "~*", "+unwatch")
 	}
 	// A client's partial write runs under this user, in one MULTI with its bookkeeping, once Redis has allowed it.
-	words = append(words, "+@read", "+@write", "-@dangerous")
+	words = append(words, "+@read", "+@write", "-@dangerous", "+watch")
 	for _, need := range c.needs(commands) {
 		if !strings.Contains(need.example, "KEY") {
 			words = append(words, "+"+need.name())

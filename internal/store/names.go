@@ -10,9 +10,10 @@ import (
 const Prefix = upstream.ReservedPrefix
 
 const (
-	notePrefix    = Prefix + "n:"
-	changedPrefix = Prefix + "c:"
-	scratchPrefix = Prefix + "s:"
+	notePrefix     = Prefix + "n:"
+	changedPrefix  = Prefix + "c:"
+	scratchPrefix  = Prefix + "s:"
+	tripwirePrefix = Prefix + "t:"
 )
 
 // NoteKey names the note about key. It is in key's slot, and is kept on key's node.
@@ -23,6 +24,9 @@ func ChangedKey(key string) string { return changedPrefix + upstream.SlotTag(key
 
 // ScratchKey names a stand-in for key that exists only inside one MULTI.
 func ScratchKey(key string) string { return scratchPrefix + upstream.SlotTag(key) + key }
+
+// tripwire names a key of key's slot that is only ever touched and watched.
+func tripwire(key string) string { return tripwirePrefix + upstream.SlotTag(key) }
 
 // Noted gives the key that a note is about.
 func Noted(name string) (key string, ok bool) {

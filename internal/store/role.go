@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -8,6 +9,34 @@ import (
 	"readthrough/internal/mapping"
 	"readthrough/internal/source"
 )
+
+// Role is what a client's command does to an entry. The values are the scripts'.
+type Role string
+
+// The roles. Those that load come first.
+const (
+	Source   Role = "s" // only reads it
+	Modify   Role = "m" // writes a part
+	Relative Role = "r" // writes a part, in a way that must not be done twice
+	Swap     Role = "g" // reads it, then replaces it
+	Unknown  Role = "u" // a script's key
+	Push     Role = "p" // pushes onto a list that MySQL owns
+	Rebuild  Role = "n" // writes a part of what its transaction has just replaced
+	Replace  Role = "x" // writes or deletes the whole
+	Offer    Role = "o" // is like Replace, but may leave the value or its TTL as it was
+)
+
+// Loads reports whether the entry must be cached before the command runs.
+func (r Role) Loads() bool { return r != Push && r != Rebuild && !r.WholeValue() }
+
+// Settles reports whether AfterWrite has anything to do.
+func (r Role) Settles() bool { return r != Source && r != Swap && !r.WholeValue() }
+
+// WholeValue reports whether AppendRevoke is all that the command needs.
+func (r Role) WholeValue() bool { return r == Replace || r == Offer }
+
+// Overwrites reports whether nothing of the entry is left after the command.
+func (r Role) Overwrites() bool { return r == Replace || r == Swap }
 
 // Concerns reports whether a well-formed call reads or writes the values of its keys.
 func Concerns(call *command.Call) bool {
@@ -34,7 +63,12 @@ func RoleOf(call *command.Call, use command.KeyUse, rule *source.Plan) Role {
 		return Source
 	case call.Access == command.Arbitrary:
 		return Unknown
+	case call.Name == "set" && call.Mentions(3, "get") && !mayKeep(call):
+		return Swap
 	case call.Access == command.Expire || call.Access == command.Replace || use == command.Overwritten:
+		if mayKeep(call) {
+			return Offer
+		}
 		return Replace
 	case call.Access == command.Swap:
 		return Swap
@@ -46,6 +80,18 @@ func RoleOf(call *command.Call, use command.KeyUse, rule *source.Plan) Role {
 		return Relative
 	}
 	return Modify
+}
+
+// mayKeep reports whether a whole-value write has a condition, or keeps the TTL.
+func mayKeep(call *command.Call) bool {
+	switch call.Name {
+	case "set":
+		options := []string{"nx", "xx", "keepttl", "ifeq", "ifne", "ifdeq", "ifdne"}
+		return len(call.Args) > 3 && slices.ContainsFunc(options, func(option string) bool { return call.Mentions(3, option) })
+	case "setnx", "msetnx", "msetex", "renamenx", "copy", "restore", "delex":
+		return true
+	}
+	return call.Access == command.Expire && len(call.Args) > 3
 }
 
 // deletes reports whether a command that sets a TTL sets one that is already over.

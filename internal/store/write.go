@@ -2,38 +2,26 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
 	"readthrough/internal/resp"
-	"readthrough/internal/source"
+	"readthrough/internal/upstream"
 )
 
-// Role is what a client's command does to an entry. The values are the scripts'.
-type Role string
-
-// The roles. Those that load come first.
+// The modes of lua/before_write.lua.
 const (
-	Source   Role = "s" // only reads it
-	Modify   Role = "m" // writes a part
-	Relative Role = "r" // writes a part, in a way that must not be done twice
-	Swap     Role = "g" // reads it, then replaces it
-	Unknown  Role = "u" // a script's key
-	Push     Role = "p" // pushes onto a list that MySQL owns
-	Replace  Role = "x" // writes or deletes the whole
+	modeReport = ""
+	modeTrip   = "trip"
+	modeMark   = "mark"
 )
-
-// Loads reports whether the entry must be cached before the command runs.
-func (r Role) Loads() bool { return r != Push && r != Replace }
-
-// Settles reports whether AfterWrite has anything to do.
-func (r Role) Settles() bool { return r != Source && r != Swap && r != Replace }
 
 // Use is an entry and what a command does to it.
 type Use struct {
 	Entry
 	Role Role
-	// KnownAbsent says that a load has just found no row, which Redis may not have been told.
+	// KnownAbsent says that there is nothing to load, which Redis may not have been told.
 	KnownAbsent bool
 }
 
@@ -49,52 +37,120 @@ func (u *Use) appendTo(keys, args []string) (_, _ []string) {
 		append(args, u.want(), role, strconv.FormatInt(life, 10), u.Plan.RedisType())
 }
 
-// Guarded gives the two raw commands that go before and after partial writes in
-// one MULTI. While any entry is cold, the writes fail as WRONGTYPE, with no
-// effect, and Cold finds the entries in the first command's reply.
-func (s *Store) Guarded(uses []Use) (before, after []byte) { return s.bracket(uses, "block") }
-
-// Bracket is Guarded for a command that can't be made to fail. It runs on a cold
-// entry too, and what it makes of that is dropped.
-func (s *Store) Bracket(uses []Use) (before, after []byte) { return s.bracket(uses, "") }
-
-func (s *Store) bracket(uses []Use, mode string) (before, after []byte) {
-	keys, args := []string(nil), []string{mode}
+// appendUses appends a run of script in full: a NOSCRIPT would let the write go ahead without it.
+func (s *Store) appendUses(raw []byte, script script, mode string, uses []Use) []byte {
+	keys, args := make([]string, 0, 3*len(uses)+1), append(make([]string, 0, 4*len(uses)+1), mode)
 	for i := range uses {
 		keys, args = uses[i].appendTo(keys, args)
 	}
-	keys = s.settled(keys)
-	return s.beforeWrite.appendCall(nil, true, keys, args), s.afterWrite.appendCall(nil, true, keys, args)
+	if mode == modeTrip {
+		return script.appendCall(raw, true, append(keys, tripwire(keys[0])), args)
+	}
+	return script.appendCall(raw, true, s.settled(keys), args)
 }
 
-// Cold gives the positions of the entries that Guarded found cold.
-func Cold(reply []byte) (cold []int) {
+func distinct(uses []Use) []Use {
+	seen := make(map[Use]bool, len(uses))
+	return slices.DeleteFunc(slices.Clone(uses), func(use Use) bool {
+		again := seen[use]
+		seen[use] = true
+		return again
+	})
+}
+
+// settling gives the uses that need something done after their commands: not those that a later one replaced.
+func settling(uses []Use) (left []Use) {
+	replaced := map[Entry]bool{}
+	for _, use := range slices.Backward(uses) {
+		if use.Role.Overwrites() {
+			replaced[use.Whole()] = true
+		} else if use.Role.Settles() && !replaced[use.Whole()] {
+			left = append(left, use)
+		}
+	}
+	slices.Reverse(left)
+	return distinct(left)
+}
+
+// Whole is the entry of the whole key.
+func (e Entry) Whole() Entry {
+	e.Field, e.HasField = "", false
+	return e
+}
+
+// Guard lets a MULTI run only if Redis holds the entries that it needs, as they were when that was checked:
+//
+//	WATCH tripwire key...
+//	EVAL before_write      touches the tripwire if an entry is cold
+//	MULTI
+//	  the commands
+//	  EVAL after_write
+//	EXEC
+//
+// Sent in one piece, it is seldom interleaved with another connection's commands, so even a busy key rarely aborts it.
+type Guard struct {
+	// Ahead are the two raw commands before the MULTI. Behind is the last one in it, or nil.
+	Ahead, Behind []byte
+	checked       []Use
+}
+
+// Guard makes the guard for uses of one group. Without watchKeys, nobody else's write can abort it.
+func (s *Store) Guard(uses []Use, watchKeys bool) Guard {
+	g := Guard{checked: distinct(uses)}
+	watch := []string{"WATCH", tripwire(uses[0].Key)}
+	for _, use := range g.checked {
+		if watchKeys && use.Role.Loads() && use.Key != watch[len(watch)-1] {
+			watch = append(watch, use.Key)
+		}
+	}
+	g.Ahead = s.appendUses(resp.AppendCommand(nil, watch...), s.beforeWrite, modeTrip, g.checked)
+	if left := settling(uses); len(left) > 0 {
+		g.Behind = s.appendUses(nil, s.afterWrite, modeReport, left)
+	} else if s.topology.Kind() == upstream.Cluster {
+		// A migration that turns the check away must turn the MULTI away too.
+		g.Behind = resp.AppendCommand(nil, "EXISTS", uses[0].Key, watch[1])
+	}
+	return g
+}
+
+// Cold gives the entries that must be loaded first, from the reply to the second command of Ahead.
+func (g Guard) Cold(reply []byte) (cold []Entry) {
 	for i, element := range resp.Elements(reply) {
 		if resp.IsBlank(element) {
-			cold = append(cold, i)
+			cold = append(cold, g.checked[i].Entry)
 		}
 	}
 	return cold
 }
 
-// BeforeWrite is for commands that Guarded can't go around. It gives the positions
-// of the entries that must be loaded first; when there are none, it has revoked their leases.
-func (s *Store) BeforeWrite(ctx context.Context, uses []Use) (cold []int, err error) {
+// Bracket gives the raw commands that go before and, unless nil, after a write in a MULTI that nothing aborts.
+// The write runs on a cold entry too, and what it makes of that is dropped. The first reply has a 0 for each such entry.
+func (s *Store) Bracket(uses []Use) (before, after []byte) {
+	if left := settling(uses); len(left) > 0 {
+		after = s.appendUses(nil, s.afterWrite, modeReport, left)
+	}
+	return s.appendUses(nil, s.beforeWrite, modeMark, uses), after
+}
+
+// BeforeWrite is for commands that must run on their client's connection. It gives the
+// entries that must be loaded first; when there are none, it has revoked their leases.
+func (s *Store) BeforeWrite(ctx context.Context, uses []Use) (cold []Entry, err error) {
+	uses = distinct(uses)
 	for i, answer := range s.runUses(ctx, s.beforeWrite, uses) {
 		if answer.err != nil {
 			return nil, answer.err
 		}
 		if answer.value == int64(0) {
-			cold = append(cold, i)
+			cold = append(cold, uses[i].Entry)
 		}
 	}
 	return cold, nil
 }
 
-// AfterWrite follows the command that BeforeWrite preceded. It remembers what was
+// AfterWrite follows the commands that BeforeWrite preceded. It remembers what was
 // removed, gives new keys their TTL, and drops what may hold a change twice.
 func (s *Store) AfterWrite(ctx context.Context, uses []Use) error {
-	for _, answer := range s.runUses(ctx, s.afterWrite, uses) {
+	for _, answer := range s.runUses(ctx, s.afterWrite, settling(uses)) {
 		if answer.err != nil {
 			return answer.err
 		}
@@ -107,7 +163,7 @@ func (s *Store) runUses(ctx context.Context, script script, uses []Use) []answer
 	for i := range uses {
 		entries[i] = uses[i].Entry
 	}
-	return s.runEach(ctx, script, entries, []any{""}, func(i int, to *invocation) {
+	return s.runEach(ctx, script, entries, []any{modeReport}, func(i int, to *invocation) {
 		var args []string
 		to.keys, args = uses[i].appendTo(to.keys, nil)
 		for _, arg := range args {
@@ -116,14 +172,13 @@ func (s *Store) runUses(ctx context.Context, script script, uses []Use) []answer
 	})
 }
 
-// AppendRevoke appends the raw command that must run before a whole-value write
-// to key. A load that takes its lease later has read the row later too.
+// AppendRevoke appends the raw command that must run before a whole-value write.
+// A load that takes its lease later has read the row later too.
 //
-// A write that keeps the TTL would look like our own value to a refresh, so it
-// leaves a note that says otherwise.
-func AppendRevoke(raw []byte, plan *source.Plan, key string, keepsTTL bool) []byte {
-	if keepsTTL && plan.TTL > 0 && plan.Field == nil {
-		return resp.AppendCommand(raw, "SET", NoteKey(key), "W", "PX", strconv.FormatInt(ceilMillis(plan.TTL), 10))
+// What an Offer leaves may be a client's value with our TTL, so its note keeps a refresh away.
+func AppendRevoke(raw []byte, use Use) []byte {
+	if use.Role == Offer && use.Plan.TTL > 0 && use.Plan.RedisType() == "string" {
+		return resp.AppendCommand(raw, "SET", NoteKey(use.Key), "W", "PX", strconv.FormatInt(ceilMillis(use.Plan.TTL), 10))
 	}
-	return resp.AppendCommand(raw, "DEL", NoteKey(key))
+	return resp.AppendCommand(raw, "DEL", NoteKey(use.Key))
 }

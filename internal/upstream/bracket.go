@@ -22,8 +22,12 @@ func (p *pipe) sendAll(raw []byte, count int, to Receiver) {
 }
 
 // sendAtomic runs count raw commands in one MULTI, and tells to once.
-func (p *pipe) sendAtomic(raw []byte, count int, to Receiver) {
+func (p *pipe) sendAtomic(ahead, raw []byte, count int, to Receiver) {
 	bracket := &bracket{to: to, left: count + 2}
+	if len(ahead) > 0 {
+		p.expect(Ignore{})
+		p.send(ahead, ReplyFunc(func(frame []byte) { bracket.check = bytes.Clone(frame) }))
+	}
 	p.send([]byte(multi), bracket)
 	p.sendAll(raw, count, bracket)
 	p.send([]byte(exec), bracket)
@@ -34,6 +38,8 @@ type bracket struct {
 	to      Receiver
 	left    int
 	refusal []byte
+	// check is the reply that came just before MULTI's, if one was asked for.
+	check []byte
 }
 
 func (b *bracket) Reply(frame []byte) {
@@ -45,6 +51,8 @@ func (b *bracket) Reply(frame []byte) {
 	}
 	if b.refusal != nil {
 		frame = b.refusal
+	} else if b.check != nil {
+		frame = resp.Join([][]byte{b.check, frame})
 	}
 	b.to.Reply(frame)
 }

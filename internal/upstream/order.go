@@ -58,6 +58,7 @@ func newOrder(lanes *Lanes, carrier carrier) *order { return &order{lanes: lanes
 func (o *order) send(p *parcel, to Receiver) {
 	f, _ := o.lanes.flights.Get().(*flight)
 	f.order, f.to, f.raw = o, to, append(f.raw, p.raw...)
+	f.ahead = p.ahead
 	f.atomic, f.node, f.group, f.several, f.writes = p.atomic, p.node, p.group, p.several, p.writes
 	f.login = p.login
 	if o.held.len() == 0 && o.clearFor(f) {

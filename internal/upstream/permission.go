@@ -52,6 +52,12 @@ func (q *Inquiry) queueAndDiscard(ctx context.Context, node *Node, call *command
 		q.node = node
 	}
 	_ = q.socket.SetDeadline(time.Now().Add(commandTimeout))
+	if call.Kind == command.Watch { // which can't be queued, and is harmless
+		if err = exchange(q.socket, call.Raw); exchange(q.socket, resp.AppendCommand(nil, "UNWATCH")) != nil {
+			q.Close()
+		}
+		return err
+	}
 	var refused refusalError
 	if err = exchange(q.socket, []byte(multi)); errors.As(err, &refused) && resp.HasCode(refused, "NOPERM") {
 		return q.dryRun(ctx, call)

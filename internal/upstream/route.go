@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"slices"
+
 	"readthrough/internal/command"
 	"readthrough/internal/resp"
 )
@@ -43,6 +45,8 @@ type parcel struct {
 	raw []byte
 	// atomic, unless zero, is the number of commands in raw, which run in one MULTI.
 	atomic int
+	// ahead is the length of what precedes that MULTI in raw: see SendChecked.
+	ahead int
 	// node, if set, overrides group.
 	node  *Node
 	group int
@@ -53,7 +57,7 @@ type parcel struct {
 func (p *parcel) sendOn(pipe *pipe, to Receiver) {
 	switch {
 	case p.atomic > 0:
-		pipe.sendAtomic(p.raw, p.atomic, to)
+		pipe.sendAtomic(p.raw[:p.ahead], p.raw[p.ahead:], p.atomic, to)
 	case p.login:
 		pipe.sendLogin(p.raw, to)
 	default:
@@ -99,6 +103,13 @@ func (r *Route) SendBeside(key, raw []byte, to Receiver) {
 // keys must be of one Group. While they migrate, a later command can overtake it.
 func (r *Route) SendAtomic(key, raw []byte, count int, to Receiver) {
 	r.dispatch(&parcel{raw: raw, atomic: count, group: r.lanes.topology.Group(resp.View(key)), writes: true}, to)
+}
+
+// SendChecked is SendAtomic with two raw commands ahead of the MULTI: a WATCH, and a check that may
+// abort it. Unless Redis refuses a command of the MULTI, the reply is an array of the check's and EXEC's.
+func (r *Route) SendChecked(key, ahead, raw []byte, count int, to Receiver) {
+	group := r.lanes.topology.Group(resp.View(key))
+	r.dispatch(&parcel{raw: slices.Concat(ahead, raw), ahead: len(ahead), atomic: count, group: group, writes: true}, to)
 }
 
 func (r *Route) dispatch(p *parcel, to Receiver) {

@@ -1,10 +1,12 @@
 -- A note starts with its state:
 --   L<token>   a load holds the lease
 --   A          MySQL has no such row
---   E          a client emptied the collection, or removed the field
+--   E          a client emptied the collection, or removed the field. Where Redis
+--              owns the value it stands from the first write on, with fields as for W
 --   C<fields>  we loaded it; these hash fields are NULL (each between NUL bytes)
 --   W<fields>  a client wrote to it, so it is not refreshed; these fields are absent
---   P, N       a write is under way on a key with no TTL, or on a new key
+--   P<fields>  the same, of a key that had no TTL
+--   N, X       a write is under way on a new key, or on one that should have been loaded
 -- A field rule's note is a hash of such notes, each followed by its deadline:
 -- "f<field>" for one field, and "*" for the whole. There C means that every row
 -- is in, and C<expiry> or F<expiry> that we made the key and nothing changed it.
