@@ -10,7 +10,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # Build tags of the tests that need more than Go and the servers.
 TAGS = clients,deploy,soak,mutants
 
-.PHONY: build install dist demo test test-clients test-deploy test-freshness lint conformance bench servers clean
+.PHONY: build install dist demo test test-clients test-deploy test-freshness soak lint conformance bench servers clean
 
 build:
 	$(GO_BUILD) -o bin/readthrough ./cmd/proxy
@@ -49,6 +49,9 @@ test-deploy:
 test-freshness: servers
 	go test -tags mutants -v -timeout 1h -run FailsWithout ./e2e/freshness
 	go test -v -timeout 1h -run "TestConvergence/single" ./e2e/freshness -operations 1000000 $(ARGS)
+
+soak: servers
+	go test -tags soak -count 1 -v -timeout 2h -run 'Soak|Million' ./e2e/faults $(ARGS)
 
 lint:
 	go vet -tags $(TAGS) ./...
