@@ -86,6 +86,10 @@ func (s *session) inTransaction(call *command.Call) bool {
 	if !s.tx.confirmed && !stateless && call.Kind != command.Exec {
 		return false // were MULTI refused, it would run at once
 	}
+	if call.LogsIn() { // Redis 8 leaves a failed one out of EXEC's array
+		s.tunnelled = s.queued == 0
+		return false
+	}
 	switch call.Kind {
 	case command.Exec:
 		return s.withTrigger(s.tx.trigger, func() bool { return s.exec(call) })

@@ -92,8 +92,7 @@ func TestClientWithoutPermissionCausesNoSelectAndGetsNoData(t *testing.T) {
 			{[]string{"AUTH secret", "GET email:1", "RESET"}, "NOAUTH"},
 			{[]string{"AUTH other pw"}, "NOPERM"},
 			{[]string{"AUTH secret", "GET email:1", "HELLO 3 AUTH other pw", "AUTH default wrong"}, "NOPERM"},
-			{[]string{"AUTH secret", "MULTI", "AUTH other pw", "EXEC"}, "NOPERM"},
-			{[]string{"AUTH other pw", "MULTI", "DISCARD x", "AUTH default wrong", "EXEC"}, "NOPERM"},
+			{[]string{"AUTH other pw", "MULTI", "DISCARD x", "SELECT 1", "EXEC"}, "NOPERM"},
 			{[]string{"AUTH plain pw"}, "NOPERM"},
 		} {
 			t.Logf("threads=%s, after %q", threads, intruder.first)
@@ -171,6 +170,27 @@ func TestPasswordSetWhileTheProxyRuns(t *testing.T) {
 	r.requireShutOut(later, "NOAUTH")
 	later.expect("AUTH late", ok)
 	later.expect("GET email:1", testenv.Bulk("one@private"))
+}
+
+func TestFailedLoginAmongOthersGetsItsOwnReply(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.RedisOptions{Password: "secret", Args: strings.Fields("--user app on >old ~* +@all")},
+		testenv.ProxyOptions{Args: []string{"--threads", "1"}})
+	good, bad := r.client(), r.client()
+	for range 200 {
+		good.send("HELLO 2 AUTH default secret")
+		bad.send("AUTH wrong")
+		good.receive("*")
+		bad.receive("-WRONGPASS")
+	}
+	good.send("WATCH k", "AUTH wrong", "ECHO a", "UNWATCH")
+	good.receive(ok, "-WRONGPASS", testenv.Bulk("a"), ok)
+
+	bad.send("AUTH app old", "PING")
+	bad.receive(ok, pong)
+	r.admin().expect("ACL SETUSER app resetpass >new", ok)
+	bad.send("ECHO a", "AUTH app old", "ECHO b")
+	bad.receive(testenv.Bulk("a"), "-WRONGPASS", testenv.Bulk("b"))
 }
 
 func TestFailedHelloLendsNobodyItsLogin(t *testing.T) {

@@ -19,6 +19,7 @@ var (
 	sequences = flag.Uint64("sequences", 100, "sequences for each set-up of the differential test")
 )
 
+// No login here fails, as whether Redis 8 answers one that does is a matter of timing.
 // In a step, K is a key, V a value and C a channel. Semicolons divide commands that belong together.
 var (
 	dataSteps = []string{
@@ -32,8 +33,8 @@ var (
 	}
 	stateSteps = []string{
 		"SELECT 0", "SELECT 1", "SELECT 99", "SELECT x", "SELECT", "HELLO", "HELLO 2", "HELLO 3", "HELLO 4", "HELLO 3 SETNAME hello",
-		"AUTH secret", "AUTH wrong", "AUTH default secret", "AUTH ann annpw", "AUTH bob bobpw", "AUTH ann wrong", "AUTH a b c",
-		"HELLO 3 AUTH ann annpw", "HELLO 2 AUTH default secret", "HELLO 3 AUTH ann wrong", "ACL WHOAMI", "RESET", "RESET x",
+		"AUTH secret", "AUTH default secret", "AUTH ann annpw", "AUTH bob bobpw", "AUTH a b c",
+		"HELLO 3 AUTH ann annpw", "HELLO 2 AUTH default secret", "ACL WHOAMI", "RESET", "RESET x",
 		"CLIENT SETNAME V", "CLIENT GETNAME", "CLIENT SETINFO LIB-NAME V", "CLIENT NOSUCH", "CLIENT", "CLIENT NO-EVICT on",
 		"CLIENT TRACKING on", "CLIENT TRACKING off", "CLIENT REPLY ON", "CLIENT REPLY maybe",
 		"CLIENT REPLY OFF; INCR K; SELECT 1; SUBSCRIBE C; UNSUBSCRIBE; PUNSUBSCRIBE; SUNSUBSCRIBE; CLIENT REPLY ON",
@@ -107,15 +108,22 @@ func spell(random *rand.Rand, seed uint64, words []string) string {
 // serversOwn matches what two Redis servers differ in: connection ids, and the order in which channels are left.
 var serversOwn = regexp.MustCompile(`(\$2\r\nid\r\n:)\d+|(unsubscribe\r\n\$\d+\r\nc\d+\.)\d`)
 
+var badArgument = regexp.MustCompile(`\*1\r\n(:|\+|\$-|\$9223)|\*2\r\n\$4\r\nECHO\r\n\$1\r\nabc`)
+
 func play(c client, input string, random *rand.Rand) string {
 	defer c.Close()
+	// Redis 8 never answers a bad argument that comes in a later read than its array's header.
 	var pieces []string
+	var whole string
+	if bad := badArgument.FindStringIndex(input); bad != nil {
+		input, whole = input[:bad[0]], input[bad[0]:]
+	}
 	for longest := pick(random, []int{8, 60, 400, len(input)}); input != ""; {
 		size := min(1+random.IntN(max(longest, len(input)/50)), len(input))
 		pieces, input = append(pieces, input[:size]), input[size:]
 	}
 	go func() {
-		for i, piece := range pieces {
+		for i, piece := range append(pieces, whole) {
 			if c.SendRaw(piece) != nil {
 				return
 			}
@@ -123,7 +131,7 @@ func play(c client, input string, random *rand.Rand) string {
 				time.Sleep(50 * time.Microsecond)
 			}
 		}
-		// Redis 8 may keep a protocol error that follows good commands until more input comes.
+		// It may also keep a protocol error that follows good commands until more input comes.
 		for err := error(nil); err == nil; err = c.SendRaw("\r\n") {
 			time.Sleep(100 * time.Millisecond)
 		}

@@ -146,6 +146,9 @@ func (c *Call) Mentions(from int, word string) bool {
 	return false
 }
 
+// LogsIn reports whether the call may bring credentials.
+func (c *Call) LogsIn() bool { return c.Kind == Auth || c.Kind == Hello && c.Mentions(2, "auth") }
+
 // Blocks reports whether the call may wait for another client.
 func (c *Call) Blocks() bool {
 	if c.Name == "xread" || c.Name == "xreadgroup" {
