@@ -80,8 +80,8 @@ func (m *Metrics) Snapshot() Snapshot {
 		HotEntries:     all["hot_cache_entries"].count(),
 		Refused:        all["refused_total"].count(),
 		Panics:         all["panics_total"].count(),
-		Reloads:        all["reloads_total"].where("result", ReloadOK).count(),
-		FailedReloads:  all["reloads_total"].where("result", ReloadFailed).count(),
+		Reloads:        all["reloads_total"].withResult(ReloadOK).count(),
+		FailedReloads:  all["reloads_total"].withResult(ReloadFailed).count(),
 		Redis:          []NodeFigures{},
 		MySQLUp:        all["mysql_up"].count() > 0,
 		BreakerOpen:    all["mysql_breaker_open"].count() > 0,
@@ -109,17 +109,17 @@ func (f families) ruleFigures(name string) RuleFigures {
 	lookups, shadow := f["lookups_total"], f["shadow_comparisons_total"]
 	r := RuleFigures{
 		Name:             name,
-		Hits:             lookups.where("result", "hit").count(),
-		Misses:           lookups.where("result", "miss").count(),
-		Errors:           lookups.where("result", "error").count(),
+		Hits:             lookups.withResult("hit").count(),
+		Misses:           lookups.withResult("miss").count(),
+		Errors:           lookups.withResult("error").count(),
 		Queries:          f["mysql_queries_total"].count(),
 		NotFound:         f["not_found_total"].count(),
 		NearMisses:       f["near_misses_total"].count(),
 		HotHits:          f["hot_cache_hits_total"].count(),
 		Refreshes:        f["refreshes_total"].count(),
 		Unstored:         f["unstored_total"].count(),
-		ShadowMatches:    shadow.where("result", "match").count(),
-		ShadowMismatches: shadow.where("result", "mismatch").count(),
+		ShadowMatches:    shadow.withResult("match").count(),
+		ShadowMismatches: shadow.withResult("mismatch").count(),
 	}
 	if r.Hits > 0 {
 		r.HitRate = float64(r.Hits) / lookups.sum()
@@ -160,8 +160,8 @@ func (f families) split(by string) map[string]families {
 	return groups
 }
 
-func (s series) where(name, is string) series {
-	return slices.DeleteFunc(slices.Clone(s), func(member *dto.Metric) bool { return label(member, name) != is })
+func (s series) withResult(result string) series {
+	return slices.DeleteFunc(slices.Clone(s), func(member *dto.Metric) bool { return label(member, "result") != result })
 }
 
 func (s series) sum() (total float64) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,7 @@ func (r passReport) String() string {
 }
 
 func (f *passFlags) runPass(ctx context.Context, p pass) error {
+	debug.SetGCPercent(400) // a pass keeps a few megabytes and makes much garbage
 	file, err := mapping.Load(f.Mapping)
 	if err != nil {
 		return err

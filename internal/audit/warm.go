@@ -63,7 +63,7 @@ func (t *Tool) Warm(ctx context.Context, plan *source.Plan, progress func(keys i
 			warmed.Loaded += len(targets) - len(left)
 			return warmed.add(warmed.count(outcomes), len(targets))
 		})
-		return nil
+		return ctx.Err()
 	}
 	err := plan.Each(ctx, maxBatch, func(targets []source.Target) error {
 		return t.paced(ctx, plan, slices.DeleteFunc(targets, func(target source.Target) bool {
