@@ -75,6 +75,7 @@ func TestSoak(t *testing.T) {
 	faults, resident := s.breakThings(ctx)
 	load.Wait()
 
+	require.False(t, t.Failed())
 	require.EventuallyWithT(t, s.compareEveryKey, 2*patience, time.Second)
 	quarter := len(resident) / 4
 	early, late := slices.Max(resident[quarter:2*quarter]), slices.Max(resident[3*quarter:])
@@ -104,20 +105,21 @@ func (s *soak) reader(number int, random *rand.Rand) func() {
 	client, ctx := s.client(number, 0), s.t.Context()
 	return func() {
 		pipeline, ids := client.Pipeline(), make([]int, 1+random.IntN(16))
-		if random.IntN(8) == 0 {
+		transaction := random.IntN(8) == 0
+		if transaction {
 			pipeline = client.TxPipeline()
 		}
 		var reads []*redis.StringCmd
 		for i := range ids {
 			ids[i] = skewed(random)
-			if random.IntN(50) == 0 {
+			if random.IntN(50) == 0 && !transaction { // in one, the read would rightly find nothing
 				pipeline.Del(ctx, fmt.Sprint("name:", ids[i]), fmt.Sprint("item:", ids[i]))
 			}
 			reads = append(reads, readName(ctx, pipeline, ids[i], random.IntN(3)))
 		}
 		_, _ = pipeline.Exec(ctx) // each read has its own error
 		for i, read := range reads {
-			if !assert.NotErrorIs(s.t, read.Err(), redis.Nil, "a miss for a row that exists") || !s.count(read.Err()) {
+			if !assert.NotErrorIs(s.t, read.Err(), redis.Nil, "a miss for a row that exists: %s, in a transaction: %t", read, transaction) || !s.count(read.Err()) {
 				continue
 			}
 			version, err := strconv.ParseInt(strings.TrimPrefix(read.Val(), fmt.Sprintf("v%d.", ids[i])), 10, 64)
