@@ -76,7 +76,9 @@ func (t *trigger) attach(r *request) {
 // probes gives the events that want one, and their commands joined.
 func probes(events []*jobs.Event) (probed []*jobs.Event, raw []byte) {
 	for _, event := range events {
-		if probe := event.Probe(); probe != nil {
+		if probe := event.Probe(); probe != nil && len(events) == 1 {
+			return events, probe
+		} else if probe != nil {
 			probed, raw = append(probed, event), append(raw, probe...)
 		}
 	}

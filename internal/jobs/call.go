@@ -33,7 +33,8 @@ type call struct {
 
 // refusal says why a job may not run a command, if so.
 func refusal(c *command.Call) error {
-	name, reason := strings.ToUpper(strings.ReplaceAll(c.Name, "|", " ")), ""
+	name := strings.ToUpper(strings.ReplaceAll(c.Name, "|", " "))
+	var reason string
 	switch {
 	case c.Blocks():
 		reason = "it blocks"

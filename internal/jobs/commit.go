@@ -36,6 +36,17 @@ func (t *transaction) fetch(reads map[string]*call) error {
 	return nil
 }
 
+// glance sends one read without a WATCH, and reports whether it was answered.
+func (t *transaction) glance(reads map[string]*call) bool {
+	for name, c := range reads {
+		t.replies[name] = &fetched{call: c, reply: c.cmd(t.ctx)}
+		if failure(t.engine.Topology.Client(c.route(), t.job.DB).Process(t.ctx, t.replies[name].reply)) != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // loadWatched watches mapped keys before it loads them, so that one which is dropped
 // again is a conflict and does not read as missing. A fill is a conflict too, once.
 func (t *transaction) loadWatched(calls []*call) error {
@@ -66,7 +77,6 @@ func (t *transaction) watch(keys []string, reads ...redis.Cmder) error {
 		args = append(args, key)
 	}
 	t.watching = true
-	t.watches++
 	cmds := append([]redis.Cmder{redis.NewCmd(t.ctx, args...)}, reads...)
 	_ = exec(t.ctx, t.conn.Pipeline(), cmds)
 	for i, cmd := range cmds {
@@ -105,8 +115,7 @@ func (t *transaction) commit() error {
 			abroad = append(abroad, w)
 		}
 	}
-	// A single read is atomic by itself.
-	if t.watching && (len(t.writes) > 0 || t.watches > 1 || len(t.replies) > 1) {
+	if t.watching {
 		if err := t.commitAtHome(atHome); err != nil {
 			return err
 		}

@@ -25,6 +25,8 @@ type Job struct {
 	*mapping.Job
 	steps []step
 	needs needs
+	// prefix is the literal text with which Keys starts.
+	prefix string
 }
 
 // step holds the settings of one step; those that it does not have are zero.
@@ -126,6 +128,7 @@ func (s *Set) add(job *Job) {
 		return
 	}
 	s.triggers = append(s.triggers, job)
+	job.prefix = job.Keys[:strings.IndexAny(job.Keys+"*", `*?[\`)]
 	for char := range s.firstBytes {
 		_, fits := matchByte(job.Keys, byte(char))
 		s.firstBytes[char] = s.firstBytes[char] || fits || job.Keys[0] == '*'

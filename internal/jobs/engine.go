@@ -56,9 +56,7 @@ type Status struct {
 type state struct {
 	instruments *metrics.Job
 	logging     rate.Sometimes
-	// likely are the reads that the next transaction of likelyFor will probably make. They are the worker's.
-	likely    map[string]*call
-	likelyFor *Job
+	habit       habit // the worker's
 
 	mu      sync.Mutex
 	status  Status

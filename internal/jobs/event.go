@@ -9,6 +9,8 @@ import (
 	"readthrough/internal/resp"
 )
 
+const usualProbeSize = 64
+
 // Event is a client's write to a key that a trigger names.
 type Event struct {
 	Job *Job
@@ -33,7 +35,7 @@ func (s *Set) Events(db int, call *command.Call, keys []command.Key) (events []*
 		}
 		name := ""
 		for _, job := range s.triggers {
-			if job.DB == db && matchGlob(job.Keys, key) && !isReserved(resp.View(key)) {
+			if strings.HasPrefix(resp.View(key), job.prefix) && job.DB == db && matchGlob(job.Keys, key) && !isReserved(resp.View(key)) {
 				name = string(key)
 				written := record{key: name, kind: kindAfter(call.Name, &job.needs), result: name}
 				events = append(events, &Event{Job: job, record: written, command: call.Name})
@@ -80,7 +82,7 @@ func (e *Event) Probe() []byte {
 	if !e.needsRead() {
 		return nil
 	}
-	return resp.AppendCommand(nil, e.Job.needs.command(e.kind, e.key)...)
+	return resp.AppendCommand(make([]byte, 0, usualProbeSize), e.Job.needs.command(e.kind, e.key)...)
 }
 
 // Probed takes the reply to Probe, in either protocol. Without a good one, the key is read when the job runs.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/tidwall/redcon"
 
 	"readthrough/internal/resp"
 )
@@ -43,7 +44,6 @@ type transaction struct {
 	home     int
 	conn     *redis.Conn
 	watching bool
-	watches  int
 	// moved holds the runs that must read and write in another group than home.
 	moved   map[*run]int
 	replies map[string]*fetched
@@ -72,18 +72,32 @@ type fetched struct {
 	asked int
 }
 
+// habit is what one transaction of a job tells about the next.
+type habit struct {
+	job *Job
+	// reads are those that several runs all made. Fetching them first usually saves the scouting.
+	reads map[string]*call
+	// onlyRead says that there was one read and no write. That is atomic by itself, and needs no WATCH.
+	onlyRead bool
+}
+
 // execute takes at least one of the runs. After an error they have written nothing,
-// unless the connection was lost during the commit. The likely reads are fetched
-// first, which usually saves the scouting.
-func (t *transaction) execute(runs []*run, likely map[string]*call) (taken int, err error) {
-	t.replies = map[string]*fetched{}
-	for _, c := range likely {
-		t.noteRead(c)
-	}
-	t.broken = t.fetch(likely)
+// unless the connection was lost during the commit.
+func (t *transaction) execute(runs []*run, usual habit) (taken int, err error) {
 	t.chain = newChain(t.job, t.redis, func(any) {}, func(err *StepError) {
 		t.current.err = cmp.Or(t.current.err, error(err))
 	})
+	t.replies = map[string]*fetched{}
+	for _, c := range usual.reads {
+		t.noteRead(c)
+	}
+	if usual.onlyRead {
+		t.scouting = true
+		if t.glance(usual.reads) && t.evaluate(runs) == len(runs) && !t.stalled && len(t.writes) == 0 {
+			return len(runs), nil
+		}
+	}
+	t.broken = t.fetch(usual.reads)
 	for pass := 0; ; pass++ {
 		t.scouting = pass == 0 || pass < scoutingPasses && len(t.wanted) > 0
 		runs = runs[:t.evaluate(runs)]
@@ -102,15 +116,15 @@ func (t *transaction) execute(runs []*run, likely map[string]*call) (taken int, 
 	}
 }
 
-// likelyReads gives the reads that several runs all made, and so the next probably will.
-func (t *transaction) likelyReads(runs int) map[string]*call {
-	likely := map[string]*call{}
+func (t *transaction) habit(runs int, before habit) habit {
+	h := habit{job: t.job, reads: map[string]*call{}}
 	for name, read := range t.replies {
-		if read.asked >= max(runs, 2) && read.group == t.home && len(read.uses) == 0 {
-			likely[name] = read.call
+		if read.asked >= runs && read.group == t.home && len(read.uses) == 0 && (runs > 1 || before.reads[name] != nil) {
+			h.reads[name] = read.call
 		}
 	}
-	return likely
+	h.onlyRead = len(h.reads) == 1 && len(t.replies) == 1 && len(t.writes) == 0
+	return h
 }
 
 // evaluate makes one pass, and returns how many of the runs can go together.
@@ -163,7 +177,10 @@ func (t *transaction) guardedGroup(writes []*write) (int, error) {
 }
 
 func (t *transaction) redis(args []any, wanted bool) (reply any, err error) {
-	c, err := t.engine.parse(t.job.DB, args)
+	c := t.known(args)
+	if c == nil {
+		c, err = t.engine.parse(t.job.DB, args)
+	}
 	switch {
 	case err != nil:
 	case c.hasEffect() && !wanted:
@@ -174,6 +191,22 @@ func (t *transaction) redis(args []any, wanted bool) (reply any, err error) {
 		}
 	}
 	return reply, err
+}
+
+// known finds a read that has been fetched, which spares parsing it for each run.
+func (t *transaction) known(args []any) *call {
+	t.scratch = redcon.AppendArray(t.scratch[:0], len(args))
+	for _, arg := range args {
+		text, ok := arg.(string)
+		if !ok {
+			return nil
+		}
+		t.scratch = redcon.AppendBulkString(t.scratch, text)
+	}
+	if read := t.replies[string(t.scratch)]; read != nil {
+		return read.call
+	}
+	return nil
 }
 
 // stored gives Redis's reply to a read, as it stands before the transaction's writes.

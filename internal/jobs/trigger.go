@@ -128,18 +128,18 @@ func (e *Engine) readValues(ctx context.Context, runs []*run) {
 }
 
 // settle finishes runs in order, in as few transactions as it can. Only the
-// worker's own call, which has no home yet, uses and renews s.likely.
+// worker's own call, which has no home yet, uses and renews s.habit.
 func (e *Engine) settle(ctx context.Context, s *state, runs []*run, home int) {
 	elsewhere := map[int][]*run{}
 	for size, conflicts := len(runs), 0; len(runs) > 0; {
 		tx := &transaction{engine: e, ctx: ctx, job: runs[0].Job, home: home}
-		var likely map[string]*call
-		if home == noGroup && s.likelyFor == tx.job {
-			likely = s.likely
+		var usual habit
+		if home == noGroup && s.habit.job == tx.job {
+			usual = s.habit
 		}
-		taken, err := tx.execute(runs[:min(size, len(runs))], likely)
+		taken, err := tx.execute(runs[:min(size, len(runs))], usual)
 		if home == noGroup {
-			s.likelyFor, s.likely = tx.job, tx.likelyReads(taken)
+			s.habit = tx.habit(taken, usual)
 		}
 		_, wasRefused := errors.AsType[refusedError](err)
 		switch {
@@ -157,7 +157,7 @@ func (e *Engine) settle(ctx context.Context, s *state, runs []*run, home int) {
 			s.conclude(runs[:taken], tx, err, elsewhere)
 			runs, size, conflicts = runs[taken:], 2*taken, 0
 		}
-		tx.close() // only now, as the waiting clients need not wait for its UNWATCH
+		tx.close()
 		backOff(conflicts)
 	}
 	inParallel(elsewhere, func(group int, runs []*run) { e.settle(ctx, s, runs, group) })

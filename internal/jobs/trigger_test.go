@@ -253,3 +253,19 @@ func TestReadsThatEveryRunMakesAreFetchedAtOnce(t *testing.T) {
 	require.Equal(t, "calls=2", watches(true), "a read that the runs stopped making is forgotten")
 	require.Equal(t, "9", f.do("GET", "total"))
 }
+
+func TestRunsThatOnlyReadNeedNoWatch(t *testing.T) {
+	server := testenv.NewRedis(t)
+	f := newFixture(t, server.URL())
+	f.do("SET", "top", 5)
+	set := mustCompile(t, "item:*", "sync", `filter: int(value.n) > int(redis("GET", "top"))`, `foreach: redis("SET", "top", value.n)`)
+	watched := func(first, second string) bool {
+		require.NoError(t, server.Client.ConfigResetStat(t.Context()).Err())
+		f.together(append(f.write(set, "HSET", "item:1", "n", first), f.write(set, "HSET", "item:2", "n", second)...))
+		return strings.Contains(server.Client.Info(t.Context(), "commandstats").Val(), "cmdstat_watch")
+	}
+	require.True(t, watched("1", "2"))
+	require.False(t, watched("3", "4"))
+	require.True(t, watched("7", "6"))
+	require.Equal(t, "7", f.do("GET", "top"))
+}
