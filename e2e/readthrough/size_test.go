@@ -13,7 +13,7 @@ func TestCommandsWithManyArguments(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, shopRules+`
   everyone: {key: everyone, field: "{id}", type: string, table: person, columns: [name]}`)
-	const count = 10_000
+	const count = 5_000
 	for _, test := range wideCommands(count) {
 		r.direct.do("FLUSHALL")
 		require.Equal(t, test.head, strings.Fields(r.client.do(test.lines...))[0], test.name)

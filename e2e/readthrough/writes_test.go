@@ -117,7 +117,9 @@ func TestAGuardedWriteNeedsItsClientsPermission(t *testing.T) {
 	for _, reply := range replies[2:] {
 		require.Contains(t, reply, "-NOPERM")
 	}
-	require.Contains(t, r.client.do(transaction("HSET person:2 a b", "SET plain 1")...), "-EXECABORT")
+	require.Contains(t, r.client.do(transaction("HSET person:1 c d", "SET plain 1")...), "-EXECABORT")
+	require.Contains(t, r.client.do(transaction("HSET person:1 c d", "INCR visits:1")...), "-EXECABORT")
+	r.client.expect(null, "HGET person:1 c")
 	require.Equal(t, 1, r.queries())
 }
 

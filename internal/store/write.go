@@ -17,6 +17,9 @@ const (
 	modeMark   = "mark"
 )
 
+// maxWatched bounds a Guard's WATCH, which takes Redis time by the square of its keys.
+const maxWatched = 1000
+
 // Use is an entry and what a command does to it.
 type Use struct {
 	Entry
@@ -99,7 +102,7 @@ func (s *Store) Guard(uses []Use, watchKeys bool) Guard {
 	g := Guard{checked: distinct(uses)}
 	watch := []string{"WATCH", tripwire(uses[0].Key)}
 	for _, use := range g.checked {
-		if watchKeys && use.Role.Loads() && use.Key != watch[len(watch)-1] {
+		if watchKeys && len(watch) < maxWatched+2 && use.Role.Loads() && use.Key != watch[len(watch)-1] {
 			watch = append(watch, use.Key)
 		}
 	}
