@@ -47,7 +47,7 @@ linters:
         - name: unreachable-code
         - name: var-naming
     depguard:
-      # Imports point down: each package may import only its own parts and the packages that follow it.
+      # Imports point down: a package may import its own parts, and only packages that follow it.
       rules:
         proxy:
           files: ["${config-path}/proxy/**", "!$test"]
@@ -60,6 +60,18 @@ linters:
             readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
             readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
             readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+        preflight:
+          files: ["${config-path}/internal/preflight/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow: [readthrough/internal/preflight, readthrough/internal/jobs, readthrough/internal/invalidate,
+            readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
+            readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command]
+        scaffold:
+          files: ["${config-path}/internal/scaffold/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow: [readthrough/internal/scaffold, readthrough/internal/source, readthrough/internal/mapping]
         jobs:
           files: ["${config-path}/internal/jobs/**", "!$test"]
           list-mode: lax
