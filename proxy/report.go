@@ -16,16 +16,7 @@ import (
 func (s *Server) readOf(call localCall) []string {
 	key := call.args[0]
 	if plan, _ := s.Catalog().Match(call.db, []byte(key)); plan != nil {
-		switch plan.RedisType() {
-		case "hash":
-			return []string{"HGETALL", key}
-		case "list":
-			return []string{"LRANGE", key, "0", "-1"}
-		case "set":
-			return []string{"SMEMBERS", key}
-		case "zset":
-			return []string{"ZRANGE", key, "0", "-1"}
-		}
+		return plan.ReadCommand(key)
 	}
 	return []string{"GET", key}
 }

@@ -134,17 +134,11 @@ func readCommand(plan *source.Plan, target source.Target) []any {
 	if target.HasField {
 		return []any{"HGET", target.Key, target.Field}
 	}
-	switch plan.RedisType() {
-	case "hash":
-		return []any{"HGETALL", target.Key}
-	case "list":
-		return []any{"LRANGE", target.Key, 0, -1}
-	case "set":
-		return []any{"SMEMBERS", target.Key}
-	case "zset":
-		return []any{"ZRANGE", target.Key, 0, -1, "WITHSCORES"}
+	var args []any
+	for _, arg := range plan.ReadCommand(target.Key) {
+		args = append(args, arg)
 	}
-	return []any{"GET", target.Key}
+	return args
 }
 
 // itemsOf puts a reply in the form of source.Value's items, and starts its comparison.

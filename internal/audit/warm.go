@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -55,7 +54,7 @@ func (t *Tool) Warm(ctx context.Context, plan *source.Plan, progress func(keys i
 	batches.SetLimit(batchesAtOnce)
 	start := func(targets []source.Target) error {
 		batches.Go(func() error {
-			left := t.bulkLoad(ctx, plan, targets)
+			left := t.store.BulkLoad(ctx, plan, targets)
 			outcomes := ensure(loader, plan, left)
 			progress(len(targets))
 			mu.Lock()
@@ -68,7 +67,7 @@ func (t *Tool) Warm(ctx context.Context, plan *source.Plan, progress func(keys i
 	err := plan.Each(ctx, maxBatch, func(targets []source.Target) error {
 		return t.paced(ctx, plan, slices.DeleteFunc(targets, func(target source.Target) bool {
 			owner, _ := t.catalog.Match(plan.DB, []byte(target.Key)) // an earlier rule may claim the key
-			return owner != plan || strings.HasPrefix(target.Key, store.Prefix)
+			return owner != plan || store.Reserved(target.Key)
 		}), start)
 	})
 	err = cmp.Or(batches.Wait(), err)

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
 	"time"
 )
 
@@ -173,4 +174,22 @@ func (r *Rule) Fingerprint() string {
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:8])
+}
+
+// JitteredTTL is the TTL less up to a tenth, so that keys loaded together do not expire together.
+func (r *Rule) JitteredTTL() time.Duration { return r.TTL - rand.N(r.TTL/10+1) }
+
+// ReadCommand is the command that reads all of one of the rule's keys.
+func (r *Rule) ReadCommand(key string) []string {
+	switch r.RedisType() {
+	case "hash":
+		return []string{"HGETALL", key}
+	case "list":
+		return []string{"LRANGE", key, "0", "-1"}
+	case "set":
+		return []string{"SMEMBERS", key}
+	case "zset":
+		return []string{"ZRANGE", key, "0", "-1", "WITHSCORES"}
+	}
+	return []string{"GET", key}
 }

@@ -15,10 +15,8 @@ import (
 	"context"
 	"crypto/tls"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -26,8 +24,6 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
-
-	"readthrough/internal/source/sqltext"
 )
 
 // Options say how to reach MySQL.
@@ -137,114 +133,3 @@ func (db *DB) SQL() *sql.DB { return db.pool }
 
 // Config is a copy of the driver's settings.
 func (db *DB) Config() *mysql.Config { return db.config.Clone() }
-
-// connector makes every session alike, whatever the server's defaults are or become.
-type connector struct {
-	driver.Connector
-	mutex    sync.Mutex
-	timeZone string // of the first session: Plans read TIMESTAMP text in it
-}
-
-func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.prepare(ctx, conn); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-func (c *connector) prepare(ctx context.Context, conn driver.Conn) error {
-	var zone string
-	err := stream(ctx, conn, "SELECT @@time_zone LIMIT 1", nil, func(row []driver.Value) error {
-		zone = string(rawText(nil, row[0], kindText))
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	c.mutex.Lock()
-	if c.timeZone == "" {
-		c.timeZone = zone
-	}
-	zone = c.timeZone
-	c.mutex.Unlock()
-	for _, statement := range []string{
-		// The two limits would cut values short with no error.
-		"SET autocommit = 1, sql_select_limit = 18446744073709551615, group_concat_max_len = 536870912, time_zone = " +
-			string(sqltext.AppendText(nil, zone)),
-		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
-	} {
-		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// heading names and classifies the columns of a result.
-type heading struct {
-	names []string
-	kinds []kind
-}
-
-// stream runs a query on the driver's connection, without the copies of database/sql.
-// A row is valid until visit returns. Either function may be nil.
-func stream(ctx context.Context, conn driver.Conn, query string, begin func(heading) error, visit func([]driver.Value) error) error {
-	rows, err := conn.(driver.QueryerContext).QueryContext(ctx, query, nil)
-	if err != nil {
-		return err
-	}
-	head := heading{names: rows.Columns()}
-	head.kinds = make([]kind, len(head.names))
-	for i := range head.kinds {
-		head.kinds[i] = kindOf(rows.(driver.RowsColumnTypeDatabaseTypeName).ColumnTypeDatabaseTypeName(i))
-	}
-	if begin != nil {
-		err = begin(head)
-	}
-	for row := make([]driver.Value, len(head.names)); err == nil; {
-		if err = rows.Next(row); errors.Is(err, io.EOF) {
-			return rows.Close()
-		} else if err != nil {
-			_ = rows.Close()
-			return err
-		}
-		if visit != nil {
-			err = visit(row)
-		}
-	}
-	// Closing the rows would read them all, with no deadline. Closing the connection also stops the server.
-	_ = conn.Close()
-	return err
-}
-
-func query(ctx context.Context, pool *sql.DB, text string, begin func(heading) error, visit func([]driver.Value) error) error {
-	conn, err := pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	return streamOn(ctx, conn, text, begin, visit)
-}
-
-func streamOn(ctx context.Context, conn *sql.Conn, text string, begin func(heading) error, visit func([]driver.Value) error) error {
-	return conn.Raw(func(raw any) error { return stream(ctx, raw.(driver.Conn), text, begin, visit) })
-}
-
-// Texts runs a query with a small result, and returns it as text. NULL is "".
-func (db *DB) Texts(ctx context.Context, text string) (names []string, rows [][]string, err error) {
-	var head heading
-	err = query(ctx, db.pool, text, func(h heading) error { head = h; return nil }, func(row []driver.Value) error {
-		texts := make([]string, len(row))
-		for i, value := range row {
-			texts[i] = string(rawText(nil, value, head.kinds[i]))
-		}
-		rows = append(rows, texts)
-		return nil
-	})
-	return head.names, rows, err
-}

@@ -16,6 +16,9 @@ const (
 	tripwirePrefix = Prefix + "t:"
 )
 
+// Reserved reports whether key is one of the proxy's own.
+func Reserved(key string) bool { return strings.HasPrefix(key, Prefix) }
+
 // NoteKey names the note about key. It is in key's slot, and is kept on key's node.
 func NoteKey(key string) string { return notePrefix + upstream.SlotTag(key) + key }
 

@@ -23,7 +23,7 @@ func (s *Store) NodeFor(key string) *upstream.Node { return s.topology.NodeFor(k
 func (s *Store) Scan(ctx context.Context, db int, glob string, visit func(keys []string) error) error {
 	for _, node := range s.Nodes() {
 		err := scanNode(ctx, node, db, glob, func(keys []string) error {
-			if keys = slices.DeleteFunc(keys, isReserved); len(keys) == 0 {
+			if keys = slices.DeleteFunc(keys, Reserved); len(keys) == 0 {
 				return nil
 			}
 			return visit(keys)
@@ -48,8 +48,6 @@ func (s *Store) ScanRule(ctx context.Context, catalog *source.Catalog, plan *sou
 		return visit(keys)
 	})
 }
-
-func isReserved(key string) bool { return strings.HasPrefix(key, Prefix) }
 
 func scanNode(ctx context.Context, node *upstream.Node, db int, glob string, visit func(keys []string) error) error {
 	for cursor := uint64(0); ; {
@@ -159,7 +157,7 @@ type sweepPass struct {
 func (p sweepPass) entry(key string) (Entry, bool) {
 	plan, _ := p.catalog.Match(p.db, []byte(key))
 	_, swept := p.rules[plan]
-	return Entry{Plan: plan, Target: source.Target{Key: key}}, swept && !plan.Shadow && !isReserved(key)
+	return Entry{Plan: plan, Target: source.Target{Key: key}}, swept && !plan.Shadow && !Reserved(key)
 }
 
 func (p sweepPass) revoke(ctx context.Context, notes []string) error {

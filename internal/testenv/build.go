@@ -36,14 +36,6 @@ var builtProxy = sync.OnceValues(func() (string, error) {
 // ProxyBinary builds the proxy once, with the race detector if this program has it, and returns its path.
 func ProxyBinary() (string, error) { return builtProxy() }
 
-// BuildProxy builds a variant for ProxyOptions.Binary with more go build flags, such as -overlay.
-func BuildProxy(t testing.TB, flags ...string) string {
-	t.Helper()
-	binary := filepath.Join(t.TempDir(), "readthrough")
-	require.NoError(t, build(binary, flags...))
-	return binary
-}
-
 func build(binary string, flags ...string) error {
 	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", binary}, raceFlag(), flags, []string{"readthrough/cmd/proxy"})
 	return run(exec.Command("go", args...))
@@ -87,5 +79,7 @@ func BuildMutant(t testing.TB, file, from, to string) string {
 	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-	return BuildProxy(t, "-overlay", overlay)
+	binary := filepath.Join(t.TempDir(), "readthrough")
+	require.NoError(t, build(binary, "-overlay", overlay))
+	return binary
 }

@@ -30,7 +30,7 @@ type ProxyOptions struct {
 	Password string
 	// TLS makes the proxy serve TLS, and Proxy.Client speak it.
 	TLS *Certs
-	// Binary is a variant from BuildProxy; empty is ProxyBinary.
+	// Binary is a variant from BuildMutant; empty is ProxyBinary.
 	Binary string
 	// NoWait returns without waiting for /readyz, for a proxy that will not become ready.
 	NoWait bool
