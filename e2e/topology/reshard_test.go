@@ -9,9 +9,11 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"readthrough/internal/store"
 	"readthrough/internal/testenv"
 	"readthrough/internal/upstream"
 )
@@ -144,12 +146,14 @@ func TestLiveResharding(t *testing.T) {
 		awaitInfo(t, "errorstat_"+redirection, s.Servers...)
 	}
 	s.awaitNames(t, s.namesInMySQL(t))
-	require.Eventually(t, func() bool {
-		name := s.namesInMySQL(t)
-		return slices.Equal(each(reshardedRows, name), each(reshardedRows, func(id int) string {
-			return s.proxy.Client.HGet(t.Context(), fmt.Sprint("item:", id), "name").Val()
-		}))
-	}, patience, tick)
+	for id, key := range numbered("item:", reshardedRows) {
+		name := s.namesInMySQL(t)(id)
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			hash, err := s.proxy.Client.HGetAll(t.Context(), key).Result()
+			note := s.proxy.Client.Get(t.Context(), store.NoteKey(key)).Val()
+			assert.Equal(c, name, hash["name"], "%s is %v, with the note %q and the error %v", key, hash, note, err)
+		}, patience, tick)
+	}
 }
 
 func (s *stack) namesInMySQL(t *testing.T) func(id int) string {
