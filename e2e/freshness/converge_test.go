@@ -44,7 +44,7 @@ rules:
   slow:
     key: "slow:{id:int}"
     type: string
-    sql: SELECT n + SLEEP(0.004) FROM item WHERE id = :id
+    sql: SELECT n + SLEEP(0.03) FROM item WHERE id = :id
     depends_on: {item: {id: id}}
 `
 )
@@ -154,6 +154,9 @@ func (c *convergence) await(counter *atomic.Int64, more int64) {
 // write changes one of the writer's own rows. A tag is "<id>a" or "<id>b".
 func (c *convergence) write(writer int, random *rand.Rand) {
 	id, n, shelf := random.IntN(items/writers)*writers+writer, random.IntN(1e9), random.IntN(shelves)
+	if last := int(c.writing[writer].Load()); last%writers == writer && random.IntN(2) == 0 {
+		id = last // overtakes the loads that the last write caused
+	}
 	c.writing[writer].Store(int64(id))
 	update := fmt.Sprintf("UPDATE item SET n = %d WHERE id = %d", n, id)
 	statements := []string{
@@ -268,7 +271,10 @@ func (c *convergence) expected() map[string]string {
 func (c *convergence) differences(want map[string]string) (stale []string) {
 	commands := slices.Sorted(maps.Keys(want))
 	for _, p := range c.proxies {
-		replies := ask(p.Client, commands)
+		var replies []*redis.Cmd
+		for few := range slices.Chunk(commands, 12) { // many slow keys in one batch would outlast the time-out
+			replies = append(replies, ask(p.Client, few)...)
+		}
 		for i, command := range commands {
 			if got, err := reply(replies[i]); err != nil || got != want[command] {
 				stale = append(stale, fmt.Sprintf("%s: %q (%v), not %q", command, got, err, want[command]))
