@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -94,6 +95,7 @@ func (s *stack) reshardingSteps(t *testing.T) []step {
 			return client.HSet(ctx, fmt.Sprint("item:", round%reshardedRows), "extra", round).Err()
 		},
 		func(round int) error {
+			time.Sleep(5 * time.Millisecond) // a write gives up on a row that changes faster than it can be loaded
 			_, err := s.db.DB.Exec("UPDATE item SET name = ? WHERE id = ?", fmt.Sprint("v", round), round%reshardedRows)
 			return err
 		},
@@ -161,6 +163,30 @@ func (s *stack) namesInMySQL(t *testing.T) func(id int) string {
 		require.NoError(t, s.db.DB.QueryRow("SELECT name FROM item WHERE id = ?", id).Scan(&name))
 		return name
 	}
+}
+
+// The feed loses a master whose checkpoint is on the move, and that master then leaves for good.
+func TestALeavingMasterTakesNoDropWithIt(t *testing.T) {
+	t.Parallel()
+	s, ctx := newStack(t, testenv.NewDeployment(t, testenv.Cluster)), t.Context()
+	const key = "name:1"
+	require.Equal(t, "n1", s.proxy.Client.Get(ctx, key).Val())
+	slot, home := upstream.Slot(key), s.Holder(key)
+	leaving, err := s.AddMaster()
+	require.NoError(t, err)
+	require.NoError(t, s.MoveSlot(slot, home, leaving))
+	checkpoint := store.Prefix + "checkpoint:" + upstream.SlotTag(key)
+	require.Eventually(t, func() bool { return leaving.Client.Exists(ctx, checkpoint).Val() == 1 }, patience, tick)
+
+	migration, err := s.StartMigration(slot, leaving, home)
+	require.NoError(t, err)
+	require.NoError(t, migration.Move(checkpoint))
+	require.Eventually(t, func() bool { return s.proxy.Metric(t, "readthrough_binlog_state", "state", "disconnected") == 1 }, patience, 10*tick)
+	s.db.Exec(t, "UPDATE item SET name = CONCAT('m', id)")
+	require.Eventually(t, func() bool { return s.proxy.Client.Get(ctx, "name:2").Val() == "m2" }, patience, tick)
+	time.Sleep(1500 * time.Millisecond) // in which the other masters' checkpoints would pass the change
+	require.NoError(t, migration.Finish())
+	s.awaitNames(t, func(id int) string { return fmt.Sprint("m", id) })
 }
 
 // With a key and its note both in place, Redis would start a script of ours that it can't finish.

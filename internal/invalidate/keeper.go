@@ -122,7 +122,7 @@ func (k *keeper) update(ctx context.Context) error {
 		return errRewound
 	}
 	next, ok := k.term.checkpoint(k.ours)
-	if !ok || k.term.isLost(k.ledger.Node) { // in this order: a failed drop loses its node before it lets the position pass
+	if !ok || k.term.mayHaveMissed(k.ledger.Node) { // in this order: a failed drop loses its node before it lets the position pass
 		return nil
 	}
 	if !slices.Contains(names, name) {

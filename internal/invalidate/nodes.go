@@ -60,6 +60,15 @@ func (t *term) anyLoss() error {
 
 func (t *term) isLost(node *upstream.Node) bool { return t.lostBy(node) != nil }
 
+// mayHaveMissed reports whether the node may come to hold keys whose drops were skipped.
+// On a cluster any node may: a lost one can hand over its slots and leave, with its checkpoint.
+func (t *term) mayHaveMissed(node *upstream.Node) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, lost := t.lost[node]
+	return lost || len(t.lost) > 0 && t.Store.KeysMove()
+}
+
 func (t *term) reachable() []*upstream.Node {
 	return slices.DeleteFunc(slices.Clone(t.Store.Nodes()), t.isLost)
 }

@@ -95,11 +95,14 @@ type answer struct {
 	err   error
 }
 
+// KeysMove reports whether a key can move from one master to another.
+func (s *Store) KeysMove() bool { return s.topology.Kind() == upstream.Cluster }
+
 // settled adds, on a cluster, a key that never exists, so that Redis refuses the
 // script for as long as its slot is migrating. Otherwise the script would start,
 // and fail midway at the first key that it finds missing.
 func (s *Store) settled(keys []string) []string {
-	if s.topology.Kind() != upstream.Cluster {
+	if !s.KeysMove() {
 		return keys
 	}
 	return append(keys, scratchPrefix+upstream.SlotTag(keys[0]))
