@@ -16,6 +16,9 @@ const absenceBurst = 100_000
 
 // load runs one SELECT for the flights, stores the rows and answers the waiters.
 func (l *Loader) load(flights []*flight) {
+	if flights = l.stillAwaited(flights); len(flights) == 0 {
+		return
+	}
 	started := time.Now()
 	results := l.query(context.Background(), targetsOf(flights))
 	filled := l.fill(context.Background(), flights, results)
@@ -25,6 +28,20 @@ func (l *Loader) load(flights []*flight) {
 	for i, f := range flights {
 		answerAll(f.waiters, l.outcome(results[i], filled[i]))
 	}
+}
+
+// stillAwaited drops the flights whose waiters have all timed out, or a MySQL that is
+// slower than the misses would never reach those that are wanted. Their leases run out.
+func (l *Loader) stillAwaited(flights []*flight) []*flight {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(flights, func(f *flight) bool {
+		abandoned := !slices.ContainsFunc(f.waiters, func(r *Request) bool { return !r.answered.Load() })
+		if abandoned && l.flights[f.target] == f {
+			delete(l.flights, f.target)
+		}
+		return abandoned
+	})
 }
 
 func (l *Loader) outcome(result source.Result, filled store.Filled) Outcome {
