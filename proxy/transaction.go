@@ -6,6 +6,7 @@ import (
 
 	"readthrough/internal/command"
 	"readthrough/internal/resp"
+	"readthrough/internal/upstream"
 )
 
 // transaction is what the proxy must know of the commands queued since MULTI.
@@ -13,6 +14,8 @@ type transaction struct {
 	// db follows any SELECT among them.
 	db     int
 	length int
+	// selection is for the SELECT that is about to be queued.
+	selection *selection
 	// confirmed says that Redis accepted MULTI; doomed, that it is known to have refused a command.
 	confirmed, doomed bool
 	touch             touch
@@ -20,6 +23,12 @@ type transaction struct {
 	noted   map[int]*command.Call
 	trigger *trigger
 	replay  replay
+}
+
+// selection is the database that a SELECT will leave its transaction in.
+type selection struct {
+	db    int
+	known bool
 }
 
 func (s *session) multi(call *command.Call) bool {
@@ -120,6 +129,9 @@ func hasEffect(kind command.Kind) bool {
 
 func (s *session) queue(call *command.Call) bool {
 	tx := s.tx
+	if call.Kind == command.Select && call.WellFormed() && !s.trySelect(call) {
+		return false
+	}
 	var touched touch
 	if call.WellFormed() {
 		touched = s.w.touchOf(call, tx.db)
@@ -153,10 +165,32 @@ func (tx *transaction) note(call *command.Call) {
 	}
 	tx.noted[tx.length] = call.Clone()
 	if call.Kind == command.Select {
-		if db, err := strconv.Atoi(string(call.Args[len(call.Args)-1])); err == nil {
-			tx.db = db
-		}
+		tx.db, tx.selection = tx.selection.db, nil
 	}
+}
+
+// trySelect asks Redis whether a SELECT will succeed, and reports whether it has
+// answered. EXEC would tell too late: the keys queued behind it must be mapped before.
+func (s *session) trySelect(call *command.Call) bool {
+	if s.tx.selection != nil {
+		return s.tx.selection.known
+	}
+	db, err := strconv.Atoi(string(call.Args[1]))
+	tried := &selection{db: s.tx.db, known: err != nil || len(call.Raw) >= largeCommand}
+	if s.tx.selection = tried; tried.known {
+		return true
+	}
+	trial := s.id
+	trial.DB = 0
+	s.w.lanes.Route(trial, upstream.Trials).Send(call, upstream.ReplyFunc(func(frame []byte) {
+		if tried.known = true; frame == nil {
+			s.hangUp()
+		} else if !resp.HasCode(frame, "ERR") { // any other refusal comes at queueing, and aborts the transaction
+			tried.db = db
+		}
+		s.retry()
+	}))
+	return false
 }
 
 // exec loads what the transaction needs, in one batch. Each QUEUED has shown

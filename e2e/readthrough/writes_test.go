@@ -3,6 +3,7 @@ package readthrough
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -230,4 +231,16 @@ func TestPipelinedWritesShareTheirRoundTrips(t *testing.T) {
 	r.client.expect(bulk("250"), lines...)
 	require.Regexp(t, `cmdstat_exec:calls=1?\d,`, r.direct.do("INFO commandstats"))
 	require.InDelta(t, 70, number(r.client.do("TTL person:250")), 30)
+}
+
+func TestFailedSelectInTransactionLeavesKeysMapped(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, shopRules)
+	for i, db := range []string{"99", "-1", "01", "x"} {
+		id := strconv.Itoa(i + 1)
+		refusal := r.direct.do("SELECT " + db)
+		r.client.expect(array(refusal, integer(100*(i+1)+1)), transaction("SELECT "+db, "INCR visits:"+id)...)
+		r.requireTTL("visits:" + id)
+	}
+	r.client.expect(array(ok, integer(1), ok, integer(901)), transaction("SELECT 1", "INCR visits:9", "SELECT 0", "INCR visits:9")...)
 }
