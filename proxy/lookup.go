@@ -244,6 +244,10 @@ func (l *lookup) deliver(frame []byte) {
 		return
 	}
 	if !overall.Waited && overall.Err == nil && !resp.IsError(frame) {
+		// What a field rule's note says runs out with no change in Redis, so it is looked up again.
+		if tickets := l.request.tickets; len(tickets) > 0 && l.request.rule.Field != nil {
+			tickets[0].Once()
+		}
 		l.request.keepHot(frame)
 	}
 	l.request.finish(frame)

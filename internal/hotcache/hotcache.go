@@ -31,6 +31,8 @@ const (
 	replyOverhead, keyOverhead = 200, 350
 	// largestPart is the share of the cache that one reply may take.
 	largestPart = 16
+	// largestReply bounds what a pipeline of hits copies in one turn of the loop, before any limit on its client is checked.
+	largestReply = 1<<20 + 4<<10
 )
 
 // Cache is one loop's hot cache.

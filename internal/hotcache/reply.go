@@ -7,6 +7,7 @@ import (
 	"unique"
 
 	"readthrough/internal/command"
+	"readthrough/internal/resp"
 	"readthrough/internal/upstream"
 )
 
@@ -28,9 +29,10 @@ type Reply struct {
 	Keys []*Key
 	Info *command.Info
 	// until is zero once the reply has left the cache.
-	until    time.Duration
-	tracker  *tracker
-	hits     uint32
+	until   time.Duration
+	tracker *tracker
+	hits    uint32
+	// renewing is also set for a reply that must not be renewed.
 	renewing bool
 }
 
@@ -107,7 +109,12 @@ func (c *Cache) Current(reply *Reply) bool { return c.loop.Now() < reply.until }
 type Ticket struct {
 	key  *Key
 	sent time.Duration
+	// once says that reading the same bytes again would not show that they are still the answer.
+	once bool
 }
+
+// Once keeps the ticket's reply from being renewed.
+func (t *Ticket) Once() { t.once = true }
 
 // Valid reports whether Keep could do anything with the ticket.
 func (t Ticket) Valid() bool { return t.key != nil && t.key.armed }
@@ -123,7 +130,7 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
 		if c.capacity > 0 && c.admission.count(name, now) {
 			c.arm(&Key{Name: bytes.Clone(name), Rule: rule, db: db}, fieldTTLs)
 		}
-	case k.db == db && now < k.expires:
+	case k.db == db && now < k.expires && k.tracker.node == c.topology.NodeFor(resp.View(name)):
 		k.used = now
 		if k.armed {
 			return Ticket{key: k, sent: now}
@@ -137,10 +144,10 @@ func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
 // Keep stores the reply to the read that got the tickets, one for each of its keys,
 // unless a key has changed since.
 func (c *Cache) Keep(tickets []Ticket, info *command.Info, raw, frame []byte, who Who) {
-	if len(tickets) == 0 || len(raw)+len(frame) > c.capacity/largestPart {
+	if len(tickets) == 0 || len(raw)+len(frame) > min(c.capacity/largestPart, largestReply) {
 		return
 	}
-	first, until := tickets[0].key, tickets[0].sent+maxAge
+	first, until, once := tickets[0].key, tickets[0].sent+maxAge, tickets[0].once
 	for _, ticket := range tickets {
 		// One PING must speak for the whole reply.
 		if !ticket.Valid() || ticket.key.tracker != first.tracker {
@@ -150,7 +157,7 @@ func (c *Cache) Keep(tickets []Ticket, info *command.Info, raw, frame []byte, wh
 	}
 	if old := c.replies.find(c.replies.hash(raw), raw, who); old != nil {
 		if bytes.Equal(old.Frame(), frame) {
-			old.until, old.renewing = max(old.until, until), false
+			old.until, old.renewing = max(old.until, until), once
 			return
 		}
 		c.remove(old)
@@ -160,7 +167,7 @@ func (c *Cache) Keep(tickets []Ticket, info *command.Info, raw, frame []byte, wh
 		return
 	}
 	reply.bytes, reply.frameAt = append(append(reply.bytes, raw...), frame...), uint32(len(raw))
-	reply.Info = info
+	reply.Info, reply.renewing = info, once
 	reply.Rule, reply.who, reply.until, reply.tracker = first.Rule, who, until, first.tracker
 	for _, ticket := range tickets {
 		reply.Keys, ticket.key.replies[reply] = append(reply.Keys, ticket.key), struct{}{}

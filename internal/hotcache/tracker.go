@@ -15,6 +15,8 @@ const (
 	maxSilence = 250 * time.Millisecond
 	// retryTime is the pause before tracking is tried again.
 	retryTime = time.Second
+	// noSuchKey is a reply to PTTL.
+	noSuchKey = -2
 
 	// hasFieldTTLs gives 1 for a hash that has field TTLs, or is too large to ask.
 	hasFieldTTLs = `local size = redis.pcall('HLEN', KEYS[1])
@@ -66,6 +68,7 @@ func (k *Key) hitRate(now time.Duration) float64 {
 // tracker is the tracking connection to one node.
 type tracker struct {
 	cache *Cache
+	node  *upstream.Node
 	// conn is nil from a loss until retryAt.
 	conn    *upstream.Tracking
 	retryAt time.Duration
@@ -79,7 +82,7 @@ func (c *Cache) trackerFor(name []byte) *tracker {
 	node := c.topology.NodeFor(resp.View(name))
 	t := c.trackers[node]
 	if t == nil || t.conn == nil && c.loop.Now() >= t.retryAt {
-		t = &tracker{cache: c}
+		t = &tracker{cache: c, node: node}
 		t.conn = c.lanes.Track(node, t)
 		c.trackers[node] = t
 	}
@@ -96,7 +99,7 @@ func (c *Cache) arm(k *Key, fieldTTLs bool) {
 	c.size += k.weight()
 	c.keys[name] = k
 
-	left, usable := 2, true
+	left, missing, usable := 2, 0, true
 	expect := func(accept func(answer int64) bool) upstream.Receiver {
 		return upstream.ReplyFunc(func(frame []byte) {
 			if frame == nil {
@@ -113,8 +116,11 @@ func (c *Cache) arm(k *Key, fieldTTLs bool) {
 	limitLife := expect(func(pttl int64) bool {
 		if pttl >= 0 {
 			k.expires = min(k.expires, now+time.Duration(min(pttl-1, math.MaxInt32))*time.Millisecond)
+		} else if pttl == noSuchKey {
+			missing++
 		}
-		return true
+		// With neither here, their slot could leave this node unannounced.
+		return missing < 2
 	})
 	t.conn.Select(k.db)
 	t.conn.Send(resp.AppendCommand(nil, "PTTL", name), limitLife)
