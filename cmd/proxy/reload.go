@@ -46,7 +46,6 @@ func (k *mappingKeeper) bind(ctx context.Context, file *mapping.File) (*source.C
 
 // bindAtStart does without the schema while MySQL is unreachable; watch then keeps trying.
 func (k *mappingKeeper) bindAtStart(ctx context.Context, file *mapping.File) (catalog *source.Catalog, err error) {
-	k.tried = k.content()
 	if len(file.Rules) > 0 {
 		limited, cancel := context.WithTimeout(ctx, startTimeout)
 		defer cancel()

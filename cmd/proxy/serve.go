@@ -70,11 +70,13 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	// The live heap is small, so a burst of loads would start a collection every few
 	// milliseconds. This is counted but never touched.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
+	s := &service{log: log, metrics: metrics.New(version)}
+	s.mappings, s.health = &mappingKeeper{service: s, path: c.Mapping}, &health{service: s}
+	s.mappings.tried = s.mappings.content() // first, so that an edit during the start is reloaded
 	file, err := mapping.Load(c.Mapping)
 	if err != nil {
 		return err
 	}
-	s := &service{log: log, metrics: metrics.New(version)}
 	if c.MySQL != "" || len(file.Rules) > 0 {
 		if s.db, err = c.openMySQL(); err != nil {
 			return err
@@ -86,7 +88,6 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	defer s.topology.Close() //nolint:errcheck // exiting
 
-	s.mappings, s.health = &mappingKeeper{service: s, path: c.Mapping}, &health{service: s}
 	catalog, err := s.mappings.bindAtStart(ctx, file)
 	if err != nil {
 		return err
