@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -101,7 +100,7 @@ func (l *Loader) life(value source.Value, now time.Time, ttlCap time.Duration) t
 		}
 		return min(l.plan.NotFoundTTL, shortest(l.plan.NotFoundTTL, ttlCap))
 	}
-	life := l.plan.TTL - rand.N(l.plan.TTL/10+1)
+	life := l.plan.JitteredTTL()
 	if !l.plan.OwnedByRedis {
 		life = shortest(life, ttlCap)
 	}

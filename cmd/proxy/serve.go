@@ -81,12 +81,12 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 		if s.db, err = c.openMySQL(); err != nil {
 			return err
 		}
-		defer s.db.Close() //nolint:errcheck // exiting
+		defer s.db.Close()
 	}
 	if s.topology, err = c.openRedis(ctx); err != nil {
 		return err
 	}
-	defer s.topology.Close() //nolint:errcheck // exiting
+	defer s.topology.Close()
 
 	catalog, err := s.mappings.bindAtStart(ctx, file)
 	if err != nil {

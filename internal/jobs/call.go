@@ -80,7 +80,7 @@ func (e *Engine) parse(db int, values []any) (*call, error) {
 		key := string(args[place.At])
 		group := e.Topology.Group(key)
 		switch {
-		case isReserved(key):
+		case store.Reserved(key):
 			return nil, fmt.Errorf("keys that start with %s are the proxy's own", store.Prefix)
 		case i > 0 && group != c.group:
 			return nil, fmt.Errorf("the keys of %s are not in one slot or shard", strings.ToUpper(c.Name))

@@ -10,7 +10,6 @@ import (
 
 	"readthrough/internal/command"
 	"readthrough/internal/mapping"
-	"readthrough/internal/store"
 )
 
 // Set is the compiled jobs of one mapping file. It never changes.
@@ -155,5 +154,3 @@ func (s *Set) HasTriggers() bool { return len(s.triggers) > 0 }
 
 // Sync reports whether a write's reply waits for the job.
 func (j *Job) Sync() bool { return j.Trigger == "sync" }
-
-func isReserved(key string) bool { return strings.HasPrefix(key, store.Prefix) }

@@ -7,6 +7,7 @@ import (
 
 	"readthrough/internal/command"
 	"readthrough/internal/resp"
+	"readthrough/internal/store"
 )
 
 const usualProbeSize = 64
@@ -35,7 +36,7 @@ func (s *Set) Events(db int, call *command.Call, keys []command.Key) (events []*
 		}
 		name := ""
 		for _, job := range s.triggers {
-			if strings.HasPrefix(resp.View(key), job.prefix) && job.DB == db && matchGlob(job.Keys, key) && !isReserved(resp.View(key)) {
+			if strings.HasPrefix(resp.View(key), job.prefix) && job.DB == db && matchGlob(job.Keys, key) && !store.Reserved(resp.View(key)) {
 				name = string(key)
 				written := record{key: name, kind: kindAfter(call.Name, &job.needs), result: name}
 				events = append(events, &Event{Job: job, record: written, command: call.Name})

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"readthrough/internal/resp"
+	"readthrough/internal/store"
 	"readthrough/internal/upstream"
 )
 
@@ -160,7 +161,7 @@ func (s *scanner) receiveKeys() (cursor string, found []record, err error) {
 	for _, element := range resp.Elements(parts[1]) {
 		// No client can reach a key that lies on the wrong shard.
 		key := string(resp.Text(element))
-		if !isReserved(key) && (topology.Kind() != upstream.Shards || topology.NodeFor(key) == s.node) {
+		if !store.Reserved(key) && (topology.Kind() != upstream.Shards || topology.NodeFor(key) == s.node) {
 			keys = append(keys, key)
 		}
 	}
