@@ -89,7 +89,7 @@ linters:
             readthrough/internal/hotcache, readthrough/internal/store, readthrough/internal/upstream,
             readthrough/internal/source, readthrough/internal/binlog, readthrough/internal/mapping,
             readthrough/internal/command, readthrough/internal/resp, readthrough/metrics,
-            readthrough/internal/netloop]
+            readthrough/internal/netloop, readthrough/internal/sleep]
         audit:
           files: ["${config-path}/internal/audit/**", "!$test"]
           list-mode: lax
@@ -97,7 +97,7 @@ linters:
           allow: [readthrough/internal/audit, readthrough/backfill, readthrough/internal/hotcache,
             readthrough/internal/store, readthrough/internal/upstream, readthrough/internal/source,
             readthrough/internal/binlog, readthrough/internal/mapping, readthrough/internal/command,
-            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop]
+            readthrough/internal/resp, readthrough/metrics, readthrough/internal/netloop, readthrough/internal/sleep]
         backfill:
           files: ["${config-path}/backfill/**", "!$test"]
           list-mode: lax
@@ -127,7 +127,7 @@ linters:
           deny: *project
           allow: [readthrough/internal/upstream, readthrough/internal/source, readthrough/internal/binlog,
             readthrough/internal/mapping, readthrough/internal/command, readthrough/internal/resp,
-            readthrough/metrics, readthrough/internal/netloop]
+            readthrough/metrics, readthrough/internal/netloop, readthrough/internal/sleep]
         source:
           files: ["${config-path}/internal/source/**", "!$test"]
           list-mode: lax
@@ -168,6 +168,10 @@ linters:
           list-mode: lax
           deny: *project
           allow: [readthrough/internal/netloop]
+        sleep:
+          files: ["${config-path}/internal/sleep/**", "!$test"]
+          list-mode: lax
+          deny: *project
         mapping-does-no-io:
           files: ["${config-path}/internal/mapping/**", "!$test"]
           deny:

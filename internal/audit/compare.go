@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"readthrough/internal/mapping"
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 	"readthrough/internal/upstream"
 )
@@ -61,7 +62,7 @@ func Compare(ctx context.Context, topology *upstream.Topology, plan *source.Plan
 	if len(suspects) == 0 {
 		return comparisons, queries
 	}
-	pause(ctx, settleTime)
+	sleep.For(ctx, settleTime)
 	again, moreQueries := compareOnce(ctx, topology, plan, suspects)
 	for i, place := range places {
 		comparisons[place] = again[i]

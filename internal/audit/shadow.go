@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 	"readthrough/internal/upstream"
 	"readthrough/metrics"
@@ -75,10 +76,10 @@ func (s *Shadow) Observe(plan *source.Plan, target source.Target) {
 
 // Run compares until ctx ends.
 func (s *Shadow) Run(ctx context.Context) {
-	for pause(ctx, roundInterval-settleTime) {
+	for sleep.For(ctx, roundInterval-settleTime) {
 		round := s.takeSamples()
 		// An app that missed needs a moment to store its own value.
-		pause(ctx, settleTime)
+		sleep.For(ctx, settleTime)
 		for plan, targets := range round {
 			s.compare(ctx, plan, targets)
 		}
@@ -154,14 +155,4 @@ func (s *Shadow) Findings(plan *source.Plan) []Finding {
 	}
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(b.Count, a.Count) })
 	return all
-}
-
-// pause waits, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"readthrough/internal/mapping"
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
 )
@@ -132,7 +133,7 @@ func (v *verification) confirm(ctx context.Context) error {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Field, b.Field))
 	})
 	clear(v.suspects)
-	pause(ctx, settleTime)
+	sleep.For(ctx, settleTime)
 	return v.compare(ctx, suspects, func(differing []source.Target, comparisons []Comparison) error {
 		entries := make([]store.Entry, len(differing))
 		for i, target := range differing {

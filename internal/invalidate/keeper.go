@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"readthrough/internal/binlog"
+	"readthrough/internal/sleep"
 	"readthrough/internal/store"
 )
 
@@ -71,7 +72,7 @@ func (k *keeper) records(ctx context.Context) ([]record, error) {
 func (k *keeper) run(ctx context.Context) error {
 	defer func() { k.conn.Close() }()
 	for !k.term.isLost(k.ledger.Node) {
-		running := sleep(ctx, tick)
+		running := sleep.For(ctx, tick)
 		// Cancelling a command would cost the connection, and with it the last checkpoint.
 		limit := askTimeout
 		if !running {
@@ -98,7 +99,7 @@ func (k *keeper) run(ctx context.Context) error {
 		if err == nil {
 			return k.term.lostBy(k.ledger.Node)
 		}
-		sleep(ctx, startingPoll)
+		sleep.For(ctx, startingPoll)
 	}
 	return nil
 }

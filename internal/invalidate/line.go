@@ -10,6 +10,7 @@ import (
 
 	"readthrough/internal/binlog"
 	"readthrough/internal/mapping"
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
 	"readthrough/internal/upstream"
@@ -113,7 +114,7 @@ func (l *line) outwaitAll(ctx context.Context) error {
 		}
 		if err != nil || c.blind {
 			if !errors.Is(err, binlog.ErrLocked) {
-				sleep(ctx, blindWait)
+				sleep.For(ctx, blindWait)
 			}
 			if err := l.client.AwaitReplicas(ctx); err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"readthrough/internal/binlog"
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 )
 
@@ -70,7 +71,7 @@ func (f *Feed) serve(ctx context.Context, g *group) error {
 	defer m.endTerm()
 	if f.client != nil {
 		m.chores.Go(func() {
-			for sleep(ctx, resurveyEvery) && !f.moved(ctx, g) {
+			for sleep.For(ctx, resurveyEvery) && !f.moved(ctx, g) {
 			}
 			cancel()
 		})
@@ -123,7 +124,7 @@ func (m *member) adoptCatalog(ctx context.Context) bool {
 
 func (m *member) sweepUntilDone(ctx context.Context, plan *source.Plan) {
 	for {
-		if _, err := m.Sweep(ctx, plan); err == nil || !sleep(ctx, resurveyEvery) {
+		if _, err := m.Sweep(ctx, plan); err == nil || !sleep.For(ctx, resurveyEvery) {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"readthrough/internal/sleep"
 	"readthrough/internal/upstream"
 )
 
@@ -19,7 +20,7 @@ type loss struct {
 
 // watchNodes ends the term when a failover or a resharding has changed the ledgers.
 func (t *term) watchNodes(ctx context.Context) error {
-	for sleep(ctx, startingPoll) {
+	for sleep.For(ctx, startingPoll) {
 		if !slices.Equal(t.ledgers, t.Store.Ledgers(t.group.dbs)) {
 			ctx, cancel := context.WithTimeout(ctx, tick)
 			defer cancel()

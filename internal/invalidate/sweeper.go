@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"readthrough/internal/binlog"
+	"readthrough/internal/sleep"
 	"readthrough/internal/store"
 )
 
@@ -91,12 +92,12 @@ func (s *sweeper) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if !sleep(ctx, pace.Reserve().Delay()) {
+		if !sleep.For(ctx, pace.Reserve().Delay()) {
 			return nil
 		}
 		began := time.Now()
 		s.pass(ctx)
-		sleep(ctx, restFactor*time.Since(began))
+		sleep.For(ctx, restFactor*time.Since(began))
 	}
 }
 

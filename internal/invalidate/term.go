@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"readthrough/internal/binlog"
+	"readthrough/internal/sleep"
 	"readthrough/internal/source"
 	"readthrough/internal/store"
 	"readthrough/internal/upstream"
@@ -167,7 +168,7 @@ func (t *term) skipped(ctx context.Context, head binlog.Position, line *line) bo
 	t.mu.Lock()
 	t.pending = []sample{{time.Now(), head}}
 	t.mu.Unlock()
-	return line.submit(ctx, all, head) == nil && sleep(ctx, startingPoll)
+	return line.submit(ctx, all, head) == nil && sleep.For(ctx, startingPoll)
 }
 
 func (t *term) head(ctx context.Context) (binlog.Position, error) {
@@ -178,7 +179,7 @@ func (t *term) head(ctx context.Context) (binlog.Position, error) {
 
 // measureLag notes where the log ends at each tick, so that lag needs no agreement between clocks.
 func (t *term) measureLag(ctx context.Context) error {
-	for sleep(ctx, tick) {
+	for sleep.For(ctx, tick) {
 		head, err := t.head(ctx)
 		if err != nil {
 			return err
