@@ -2,12 +2,8 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
-	"time"
-
-	"readthrough/internal/netloop"
 )
 
 // Limits bound what clients can make the proxy hold.
@@ -90,23 +86,4 @@ func (s *session) evict(reason string) {
 	s.w.server.Metrics.Refused(reason).Inc()
 	s.w.server.Log.Warn("disconnected a client that is over a memory limit", "limit", reason, "bytes", s.memory())
 	s.close()
-}
-
-// Drain closes each client once its commands are answered and its transaction is
-// over, and returns when none is left and their jobs have run, or ctx ends. The listener must be closed first.
-func (s *Server) Drain(ctx context.Context) {
-	s.onWorkers(func(w *worker) { w.draining = true })
-	for s.clients.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(netloop.TickInterval)
-	}
-	for s.jobs.Queued() > 0 && ctx.Err() == nil {
-		time.Sleep(netloop.TickInterval)
-	}
-}
-
-func (s *session) drain() {
-	if s.tx == nil && !s.watching && (s.conn.Unconsumed() == 0 || s.blocked > 0) {
-		s.deaf = true
-		s.Ended()
-	}
 }
