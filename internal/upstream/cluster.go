@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"readthrough/internal/sleep"
 )
 
 const (
@@ -50,7 +52,7 @@ func followCluster(first, life context.Context, t *Topology) {
 
 func (c *cluster) follow(ctx context.Context) {
 	defer c.dropSource()
-	for failures := 0; pause(ctx, clusterMinInterval); {
+	for failures := 0; sleep.For(ctx, clusterMinInterval); {
 		interval := clusterInterval
 		if c.source == nil {
 			interval = clusterRetryInterval

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"readthrough/internal/sleep"
 )
 
 // follower makes one node's go-redis client follow redirections. go-redis's own
@@ -94,7 +96,7 @@ func (f follower) chase(ctx context.Context, err error, attempt func(*redis.Conn
 			return err
 		}
 		next := f.cluster.next(node, r)
-		if (next == nil || count >= immediateRedirects) && !pause(ctx, redirectPause(count)) {
+		if (next == nil || count >= immediateRedirects) && !sleep.For(ctx, redirectPause(count)) {
 			return err
 		}
 		// Keys that are split may be on either side later, so start from the owner.

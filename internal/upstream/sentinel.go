@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"readthrough/internal/sleep"
 )
 
 // sentinelInterval is how often each sentinel is asked for the master. Asking
@@ -42,7 +44,7 @@ func followSentinels(first, life context.Context, t *Topology) {
 			sentinel := newNode(access, addr)
 			context.AfterFunc(life, sentinel.close)
 			firstAnswers <- s.ask(life, sentinel)
-			for pause(life, sentinelInterval) {
+			for sleep.For(life, sentinelInterval) {
 				_ = s.ask(life, sentinel)
 			}
 		})

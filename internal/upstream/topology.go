@@ -208,13 +208,3 @@ func (t *Topology) Ping(ctx context.Context) error {
 	}
 	return errors.Join(errs...)
 }
-
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
