@@ -3,6 +3,7 @@ package backfill
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,6 +47,11 @@ type flight struct {
 	// claim is empty for a load that may not be stored.
 	claim   store.Claim
 	waiters []*Request
+}
+
+func (f *flight) longestWait() time.Duration {
+	first := slices.MinFunc(f.waiters, func(a, b *Request) int { return a.group.submitted.Compare(b.group.submitted) })
+	return time.Since(first.group.submitted)
 }
 
 // Loader makes the loader for a plan. It holds no goroutine while it is idle.
@@ -114,7 +120,7 @@ func (l *Loader) lease(requests []*Request) {
 			f.claim = lease
 			started = append(started, f)
 		case found.State == store.Held && l.join(f, found.Holder):
-		case found.State == store.Held && time.Since(f.waiters[0].group.submitted) < l.plan.Timeout/2:
+		case found.State == store.Held && f.longestWait() < l.plan.Timeout/2:
 			elsewhere = append(elsewhere, f.waiters...)
 		default: // Redis takes no writes, or the lease's holder may have died
 			started = append(started, f)

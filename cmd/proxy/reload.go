@@ -41,7 +41,11 @@ func (k *mappingKeeper) bind(ctx context.Context, file *mapping.File) (*source.C
 	}
 	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
 	defer cancel()
-	return k.db.Bind(ctx, file)
+	catalog, err := k.db.Bind(ctx, file)
+	if err == nil {
+		k.feed.Anchor(ctx)
+	}
+	return catalog, err
 }
 
 // bindAtStart does without the schema while MySQL is unreachable; watch then keeps trying.

@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"os/signal"
 	"runtime"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -70,6 +72,7 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	// The live heap is small, so a burst of loads would start a collection every few
 	// milliseconds. This is counted but never touched.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
+	signal.Ignore(syscall.SIGHUP) // until there is something to reload
 	s := &service{log: log, metrics: metrics.New(version)}
 	s.mappings, s.health = &mappingKeeper{service: s, path: c.Mapping}, &health{service: s}
 	s.mappings.tried = s.mappings.content() // first, so that an edit during the start is reloaded
@@ -88,15 +91,15 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	defer s.topology.Close()
 
-	catalog, err := s.mappings.bindAtStart(ctx, file)
-	if err != nil {
-		return err
-	}
 	s.store = store.New(s.topology)
 	s.feed = invalidate.New(invalidate.Options{
 		DB: s.db, Store: s.store, Mode: c.Binlog, Metrics: s.metrics, Log: log,
 		Catalog: func() *source.Catalog { return s.server.Catalog() }, Rebind: s.mappings.rebind,
 	})
+	catalog, err := s.mappings.bindAtStart(ctx, file)
+	if err != nil {
+		return err
+	}
 	if s.server, err = proxy.New(c.proxyOptions(s), catalog); err != nil {
 		return err
 	}

@@ -66,6 +66,7 @@ type Feed struct {
 	reloaded    chan struct{}
 	ready       atomic.Bool
 	report      atomic.Pointer[report]
+	anchor      atomic.Pointer[known]
 
 	// The rest belongs to Run.
 	client   *binlog.Client
@@ -85,6 +86,26 @@ func New(options Options) *Feed {
 	f.setState(CatchingUp, 0)
 	f.instruments = options.Metrics.NewFeed([]string{Off, CatchingUp, Following, Standby, Disconnected}, f.State)
 	return f
+}
+
+// Anchor notes the end of the binlog, the first time that it can. It must come before the first
+// load: with no checkpoint the feed begins there, and so sees every change to a row that was loaded.
+func (f *Feed) Anchor(ctx context.Context) {
+	if f.Mode == ModeOff || f.anchor.Load() != nil {
+		return
+	}
+	client, err := binlog.Open(f.DB.Config())
+	if err != nil {
+		return // Run reports it, as it does a missing grant
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if server, err := client.Identify(ctx); err == nil {
+		if head, err := client.Head(ctx, server); err == nil {
+			f.anchor.Store(&known{server.ID, head})
+		}
+	}
 }
 
 // Run works until ctx ends, which should be after the last load. It outlasts outages of MySQL and Redis:

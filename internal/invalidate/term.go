@@ -89,6 +89,8 @@ func (t *term) resume(ctx context.Context, keepers []*keeper) (from binlog.Posit
 	fallback := t.group.head
 	if t.group.follows() && t.known.server == t.group.serverID {
 		fallback = t.known.position
+	} else if anchor := t.anchor.Load(); t.group.follows() && anchor != nil && anchor.server == t.group.serverID {
+		fallback = anchor.position
 	}
 	records := make([][]record, len(keepers))
 	t.eachKeeper(ctx, keepers, func(ctx context.Context, i int) (err error) {
