@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"time"
 
 	"readthrough/internal/command"
 	"readthrough/internal/resp"
@@ -22,6 +23,7 @@ type guarding struct {
 	limit int
 	// loads and conflicts count the attempts since a write last went through.
 	loads, conflicts int
+	coldSince        time.Duration
 }
 
 // mayGuard reports whether a command can run on one of the proxy's own lanes, with the same result.
@@ -157,11 +159,15 @@ func (b *writeBatch) aborted(cold []store.Entry, sent int) {
 		b.sendGuarded()
 		return
 	}
-	if b.loads++; b.loads > maxAttempts && sent == 1 {
+	now := b.s.w.loop.Now()
+	if b.loads++; b.loads == 1 {
+		b.coldSince = now
+	}
+	if b.loads > maxAttempts && sent == 1 && now-b.coldSince > cold[0].Plan.Timeout {
 		b.loads = 0
 		b.answer([][]byte{errorReply(errWontStay)})
 		return
-	} else if b.loads > maxAttempts {
+	} else if b.loads > maxAttempts && sent > 1 {
 		b.loads, b.limit = 0, 1
 	}
 	touches := make([]*touch, len(b.writes))

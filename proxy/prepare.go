@@ -11,6 +11,7 @@ import (
 )
 
 // maxAttempts bounds how often a command waits for a key that keeps being dropped.
+// A guarded write goes on after that, until its rule's time-out.
 const maxAttempts = 10
 
 var errWontStay = errors.New("the key could not be kept in Redis: Redis takes no writes, or the key keeps changing")

@@ -103,7 +103,7 @@ func (f *Feed) Anchor(ctx context.Context) {
 	defer cancel()
 	if server, err := client.Identify(ctx); err == nil {
 		if head, err := client.Head(ctx, server); err == nil {
-			f.anchor.Store(&known{server.ID, head})
+			f.anchor.Store(&known{digest(server.ID), head})
 		}
 	}
 }
