@@ -26,7 +26,7 @@ const (
 	// maxAge bounds what Redis does not announce: SWAPDB and ACL changes.
 	maxAge = time.Second
 	// A key that has not been read for idleTime is let go.
-	idleTime = 5 * maxAge
+	idleTime = time.Minute
 	// The overheads are the memory for a reply and for a key, beside their bytes.
 	replyOverhead, keyOverhead = 200, 350
 	// largestPart is the share of the cache that one reply may take.
