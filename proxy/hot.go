@@ -96,9 +96,7 @@ func (s *session) readHotRun(input []byte) (length int) {
 func (s *session) startHot(replies []*hotcache.Reply, mget []byte) {
 	s.w.hotCall.Info = replies[0].Info
 	r := s.enqueueRead(&s.w.hotCall)
-	for _, reply := range replies {
-		r.hot = append(r.hot, reply)
-	}
+	r.hot = append(r.hot, replies...)
 	if mget != nil {
 		r.raw = append(r.raw, mget...)
 	}

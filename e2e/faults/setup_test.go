@@ -117,10 +117,10 @@ func (s *stack) awaitFreshness(t *testing.T) {
 	require.Eventually(t, func() bool { return s.ask("GET", "name:0") == testenv.Bulk(value) }, patience, 20*time.Millisecond)
 }
 
-func (s *stack) awaitMetric(t *testing.T, name string, want float64, labels ...string) {
+func (s *stack) awaitMetric(t *testing.T, name string, want float64) {
 	t.Helper()
 	require.Eventually(t, func() bool {
-		value, err := s.proxy.ReadMetric(name, labels...)
+		value, err := s.proxy.ReadMetric(name)
 		return err == nil && value == want
 	}, patience, 10*time.Millisecond, "%s never became %v", name, want)
 }

@@ -41,11 +41,10 @@ func TestKeyThatIsMadeAfterItsSlotMoved(t *testing.T) {
 		to = cluster.Masters()[1]
 	}
 	require.NoError(t, client.Del(ctx, key).Err())
-	read := func() (value string) {
+	read := func() {
 		for range 10 {
-			value = client.Get(ctx, key).Val()
+			client.Get(ctx, key)
 		}
-		return value
 	}
 	read()
 	require.NoError(t, cluster.MoveSlot(int(from.Client.ClusterKeySlot(ctx, key).Val()), from, to))

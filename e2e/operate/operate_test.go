@@ -45,9 +45,9 @@ func newStack(t *testing.T, args ...string) *stack {
 	return s
 }
 
-func (s *stack) await(t *testing.T, key, want string) {
+func (s *stack) awaitMember(t *testing.T, want string) {
 	t.Helper()
-	require.Eventually(t, func() bool { return s.conn.Must(t, "GET", key) == testenv.Bulk(want) }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return s.conn.Must(t, "GET", "m:1") == testenv.Bulk(want) }, patience, 5*time.Millisecond)
 }
 
 func TestRTCommands(t *testing.T) {
@@ -99,11 +99,11 @@ func TestReload(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t, "--binlog", c.binlog)
-			s.await(t, "m:1", "ann")
+			s.awaitMember(t, "ann")
 			s.conn.Must(t, "SET", "s:1", "the app's")
 			require.NoError(t, s.proxy.WriteMapping(byEmail))
 			c.trigger(t, s)
-			s.await(t, "m:1", "ann@example.com")
+			s.awaitMember(t, "ann@example.com")
 			require.Equal(t, testenv.Bulk("the app's"), s.conn.Must(t, "GET", "s:1"), "an unchanged rule keeps its keys")
 
 			require.NoError(t, s.proxy.WriteMapping(strings.Replace(byEmail, "email", "emial", 1)))
@@ -126,9 +126,9 @@ func TestReloadAfterASymlinkSwap(t *testing.T) {
 	publish("v1", byName)
 	require.NoError(t, os.Symlink("..data/mapping.yaml", filepath.Join(folder, "mapping.yaml")))
 	s := newStack(t, "--mapping", filepath.Join(folder, "mapping.yaml"))
-	s.await(t, "m:1", "ann")
+	s.awaitMember(t, "ann")
 	publish("v2", byEmail)
-	s.await(t, "m:1", "ann@example.com")
+	s.awaitMember(t, "ann@example.com")
 }
 
 func TestSIGTERMDrains(t *testing.T) {

@@ -48,7 +48,7 @@ func (l *Loop) NewConn(handler Handler) *Conn {
 // Attach gives the Conn its socket, with any input that was already read from it.
 func (c *Conn) Attach(socket net.Conn, read []byte) {
 	if c.closed {
-		go socket.Close() //nolint:errcheck // TLS may block in Close
+		go socket.Close() // TLS may block in Close
 		return
 	}
 	if c.transport = c.loop.poller.adopt(c, socket); c.transport == nil {

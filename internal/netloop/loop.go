@@ -126,12 +126,12 @@ func (l *Loop) tick() {
 // settle ends a turn. Tasks may write, and finished writes may defer tasks.
 func (l *Loop) settle() {
 	for len(l.deferred) > 0 || len(l.unsent) > 0 {
-		for i := 0; i < len(l.deferred); i++ {
+		for i := 0; i < len(l.deferred); i++ { //nolint:intrange // it grows meanwhile
 			l.deferred[i].Run()
 		}
 		clear(l.deferred)
 		l.deferred = l.deferred[:0]
-		for i := 0; i < len(l.unsent); i++ {
+		for i := 0; i < len(l.unsent); i++ { //nolint:intrange // it grows meanwhile
 			l.unsent[i].flush()
 		}
 		clear(l.unsent)

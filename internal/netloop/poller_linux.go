@@ -1,6 +1,7 @@
 package netloop
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"syscall"
@@ -137,11 +138,9 @@ func (s *socket) send() {
 	} else {
 		n = sent
 	}
-	switch err { //nolint:errorlint // bare error numbers
-	case nil:
+	if err == nil {
 		out.discard(n)
-	case unix.EAGAIN, unix.EINTR:
-	default:
+	} else if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 		s.conn.writeFailed()
 	}
 	s.want(unix.EPOLLOUT, out.size > 0)

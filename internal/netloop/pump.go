@@ -76,5 +76,5 @@ func (p *pump) closeWrite() {
 
 func (p *pump) close() {
 	close(p.mayRead)
-	go p.socket.Close() //nolint:errcheck // TLS may block in Close
+	go p.socket.Close() // TLS may block in Close
 }

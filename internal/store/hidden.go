@@ -16,9 +16,9 @@ func (s *Store) RandomVisibleKey(ctx context.Context, db int) (key string, found
 			}
 		}
 		keys := client.Scan(ctx, 0, "", page).Iterator()
-		for keys.Next(ctx) {
-			if !strings.HasPrefix(keys.Val(), Prefix) {
-				return keys.Val(), true, nil
+		for key := range keys.Vals(ctx) {
+			if !strings.HasPrefix(key, Prefix) {
+				return key, true, nil
 			}
 		}
 		if keys.Err() != nil {
