@@ -46,6 +46,8 @@ type transaction struct {
 	// commands are the count raw commands so far, kept while they may be needed again.
 	commands []byte
 	count    int
+	// unqueued were refused before the transaction had its node. On Valkey that aborts it.
+	unqueued []string
 
 	// refused says that MULTI itself was; failed, a queued command.
 	refused, failed bool
@@ -86,6 +88,9 @@ func (tx *transaction) send(call *command.Call, to Receiver) {
 		}
 		fallthrough
 	case command.Multi, command.Watch, command.Quit: // these are not queued
+		if tx.group == noGroup {
+			tx.unqueued = append(tx.unqueued, string(call.Raw))
+		}
 		tx.link.send(call, to)
 		return
 	case command.Auth, command.Hello, command.Select, command.Label:
@@ -125,6 +130,9 @@ func (tx *transaction) admit(call *command.Call) bool {
 			}
 		}))
 		tx.link.pipe.sendAll(tx.commands, tx.count, Ignore{})
+		for _, raw := range tx.unqueued {
+			tx.link.pipe.send([]byte(raw), Ignore{})
+		}
 	}
 	return true
 }
