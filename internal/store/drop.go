@@ -27,7 +27,7 @@ type Removed map[*source.Plan]int
 // Drop revokes the entries' loads in flight, forgets that they were absent, and deletes their values. It leaves a
 // key of another Redis type, the value of a rule owned by Redis, and everything of a shadow rule. It is idempotent.
 func (s *Store) Drop(ctx context.Context, entries []Entry, markChanged bool) (Removed, error) {
-	var notes, values []step
+	var notes, values, again []step
 	for _, entry := range entries {
 		if entry.Plan.Shadow {
 			continue
@@ -40,7 +40,8 @@ func (s *Store) Drop(ctx context.Context, entries []Entry, markChanged bool) (Re
 			notes = append(notes, step{entry, ChangedKey(entry.Key), "mark", "10"})
 		}
 		if entry.HasField {
-			values = append(values, step{entry, entry.Key, "field", entry.Field})
+			values = append(values, step{entry, entry.Key, "field", upstream.SlotTag(entry.Key) + entry.Field})
+			again = append(again, revocation(entry))
 		} else {
 			values = append(values, step{entry, entry.Key, "value", entry.Plan.RedisType()})
 		}
@@ -53,7 +54,11 @@ func (s *Store) Drop(ctx context.Context, entries []Entry, markChanged bool) (Re
 	if err := s.runSteps(ctx, notes, removed); err != nil {
 		return removed, err
 	}
-	return removed, s.runSteps(ctx, values, removed)
+	if err := s.runSteps(ctx, values, removed); err != nil {
+		return removed, err
+	}
+	// While a slot migrates, the script that removes a field may be unable to reach the note.
+	return removed, s.runSteps(ctx, again, removed)
 }
 
 func revocation(entry Entry) step {

@@ -31,8 +31,11 @@ for i, key in ipairs(KEYS) do
       removed[#removed + 1] = i
     end
   elseif action == 'field' then
-    if kind(key) == 'hash' and call('HDEL', key, argument) == 1 then
+    -- A load since the revocation may have called the hash complete, which it no longer is.
+    local tag, field = argument:match('^(%b{})(.*)$')
+    if kind(key) == 'hash' and call('HDEL', key, field) == 1 then
       removed[#removed + 1] = i
+      redis.pcall('HDEL', '__rt:n:' .. tag .. key, '*')
     end
   elseif action == 'mark' then
     -- A full Redis must still drop.
