@@ -19,7 +19,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"readthrough/internal/source"
 	"readthrough/internal/store"
 	"readthrough/metrics"
 )
@@ -74,79 +73,4 @@ func (f *Filler) Run(ctx context.Context) {
 			f.Metrics.BreakerOpen.Set(f.anyBreakerOpen())
 		}
 	}
-}
-
-// Outcome is the answer to a Request.
-type Outcome struct {
-	// Cached says that Redis could answer for the entry, a moment ago.
-	Cached bool
-	// Absent says that there is no value.
-	Absent bool
-	// Items are the value, if this request's load read it and Redis held no other.
-	Items []string
-	// Buffers are set when no other request has the Items.
-	Buffers source.Buffers
-	// Waited says that the request waited for MySQL.
-	Waited bool
-	Err    error
-}
-
-// Waiter is told the outcome of a Request, on some goroutine of the loader's.
-type Waiter interface{ Loaded(*Request) }
-
-// Request asks for one entry to be in Redis.
-type Request struct {
-	store.Entry
-	Waiter  Waiter
-	Outcome Outcome
-
-	group *group
-	// waited is set once the request has seen another proxy's lease.
-	waited   bool
-	answered atomic.Bool
-}
-
-// group is requests that were submitted together, and share a deadline.
-type group struct {
-	filler    *Filler
-	submitted time.Time
-	timer     *time.Timer
-	left      atomic.Int64
-}
-
-func (r *Request) answer(outcome Outcome) {
-	if r.answered.Swap(true) {
-		return
-	}
-	r.group.filler.waiting.Add(-1)
-	if r.group.left.Add(-1) == 0 {
-		r.group.timer.Stop()
-	}
-	r.Outcome = outcome
-	r.Waiter.Loaded(r)
-}
-
-type waitGroup struct{ sync.WaitGroup }
-
-func (w *waitGroup) Loaded(*Request) { w.Done() }
-
-// Ensure submits a request for each entry and waits for their outcomes.
-// loaderFor gives the loader of an entry's plan.
-func Ensure(entries []store.Entry, loaderFor func(*source.Plan) *Loader) []Outcome {
-	var done waitGroup
-	done.Add(len(entries))
-	requests, byPlan := make([]Request, len(entries)), map[*source.Plan][]*Request{}
-	for i, entry := range entries {
-		requests[i].Entry, requests[i].Waiter = entry, &done
-		byPlan[entry.Plan] = append(byPlan[entry.Plan], &requests[i])
-	}
-	for plan, batch := range byPlan {
-		loaderFor(plan).Submit(batch)
-	}
-	done.Wait()
-	outcomes := make([]Outcome, len(entries))
-	for i := range requests {
-		outcomes[i] = requests[i].Outcome
-	}
-	return outcomes
 }

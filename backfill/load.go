@@ -15,36 +15,24 @@ const absenceBurst = 100_000
 
 // load runs one SELECT for the flights, stores the rows and answers the waiters.
 func (l *Loader) load(flights []*flight) {
-	if flights = l.stillAwaited(flights); len(flights) == 0 {
+	if flights = l.waves.stillAwaited(flights); len(flights) == 0 {
 		return
 	}
 	started := time.Now()
 	results := l.query(context.Background(), targetsOf(flights))
 	filled := l.fill(context.Background(), flights, results)
-	l.land(flights)
+	l.waves.land(flights)
 	l.metrics.LoadSeconds.Observe(time.Since(started).Seconds())
 	l.metrics.BatchSize.Observe(float64(len(flights)))
+	loaded := make(answers, 0, len(flights))
 	for i, f := range flights {
 		outcome := l.outcome(results[i], filled[i])
 		if len(f.waiters) == 1 {
 			outcome.Buffers = results[i].Buffers
 		}
-		answerAll(f.waiters, outcome)
+		loaded.add(f.waiters, outcome)
 	}
-}
-
-// stillAwaited drops the flights whose waiters have all timed out, or a MySQL that is
-// slower than the misses would never reach those that are wanted. Their leases run out.
-func (l *Loader) stillAwaited(flights []*flight) []*flight {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.DeleteFunc(flights, func(f *flight) bool {
-		abandoned := !slices.ContainsFunc(f.waiters, func(r *Request) bool { return !r.answered.Load() })
-		if abandoned && l.flights[f.target] == f {
-			delete(l.flights, f.target)
-		}
-		return abandoned
-	})
+	loaded.deliver()
 }
 
 func (l *Loader) outcome(result source.Result, filled store.Filled) Outcome {

@@ -3,8 +3,6 @@ package backfill
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,23 +37,7 @@ type Loader struct {
 	queries batcher[*flight]
 	// refreshes are capped apart, so that they hold up no reader.
 	refreshes *semaphore.Weighted
-
-	mu      sync.Mutex
-	flights map[source.Target]*flight
-}
-
-// flight is one entry's load, and those who wait for it.
-type flight struct {
-	target source.Target
-	// claim is empty for a load that may not be stored.
-	claim   store.Claim
-	vacancy store.Vacancy
-	waiters []*Request
-}
-
-func (f *flight) longestWait() time.Duration {
-	first := slices.MinFunc(f.waiters, func(a, b *Request) int { return a.group.submitted.Compare(b.group.submitted) })
-	return time.Since(first.group.submitted)
+	waves     waves
 }
 
 // Loader makes the loader for a plan. It holds no goroutine while it is idle.
@@ -64,7 +46,7 @@ func (f *Filler) Loader(plan *source.Plan) *Loader {
 		filler: f, plan: plan, metrics: f.Metrics.Rule(plan.Name),
 		absences:  rate.NewLimiter(rate.Every(plan.NotFoundTTL/absenceBurst), absenceBurst),
 		refreshes: semaphore.NewWeighted(int64(max(f.QueriesPerRule/2, 1))),
-		flights:   map[source.Target]*flight{},
+		waves:     waves{byLease: map[store.Claim]*wave{}},
 	}
 	l.breaker = l.newBreaker()
 	l.leases = batcher[*Request]{run: l.lease, size: func() int { return leaseBatch }, prompt: 1, limit: leasesAtOnce + f.QueriesPerRule}
@@ -80,112 +62,56 @@ func (l *Loader) Retire(successor *Loader) {
 }
 
 // Submit starts the requests, which must be for this loader's plan. It keeps the slice.
-func (l *Loader) Submit(requests []*Request) {
-	group := &group{filler: l.filler, submitted: time.Now()}
+func (l *Loader) Submit(requests []*Request, waiter Waiter) {
+	group := &group{filler: l.filler, waiter: waiter, submitted: time.Now()}
 	group.left.Store(int64(len(requests)))
 	for _, request := range requests {
 		request.group = group
 	}
 	waiting := l.filler.waiting.Add(int64(len(requests)))
 	group.timer = time.AfterFunc(time.Hour, func() {
-		answerAll(requests, Outcome{Err: fmt.Errorf("rule %s: no answer within %s", l.plan.Name, l.plan.Timeout)})
+		failRequests(requests, fmt.Errorf("rule %s: no answer within %s", l.plan.Name, l.plan.Timeout))
 	})
 	group.timer.Reset(l.plan.Timeout) // only now, as the function reads group.timer
 
 	admitted := len(requests) - int(min(max(waiting-MaxWaiting, 0), int64(len(requests))))
 	l.filler.refused.Add(float64(len(requests) - admitted))
-	answerAll(requests[admitted:], Outcome{Err: errTooManyWaiting})
+	failRequests(requests[admitted:], errTooManyWaiting)
 	l.leases.add(requests[:admitted]...)
-}
-
-func answerAll(requests []*Request, outcome Outcome) {
-	for _, request := range requests {
-		request.answer(outcome)
-	}
 }
 
 // lease asks Redis about each requested entry, and starts or joins its load.
 func (l *Loader) lease(requests []*Request) {
-	flights, entries := l.merge(requests)
+	wave, entries := newWave(requests)
 	ctx, cancel := context.WithTimeout(context.Background(), l.plan.Timeout)
 	defer cancel()
-	lease := store.NewLease()
-	var started []*flight
+	started := make([]*flight, 0, len(entries))
 	var elsewhere []*Request
-	for i, found := range l.filler.Store.Lease(ctx, entries, lease, l.plan.Timeout+leaseSlack) {
-		f := flights[i]
+	var settled answers
+	for i, found := range l.filler.Store.Lease(ctx, entries, wave.lease, l.plan.Timeout+leaseSlack) {
+		f := &wave.flights[i]
 		switch {
 		case found.Err != nil:
-			answerAll(f.waiters, Outcome{Err: found.Err})
+			settled.add(f.waiters, Outcome{Err: found.Err})
 		case found.State == store.Present || found.State == store.Absent:
-			for _, request := range f.waiters {
-				request.answer(Outcome{Cached: true, Absent: found.State == store.Absent, Waited: request.waited})
+			for n, request := range f.waiters {
+				settled.add(f.waiters[n:n+1], Outcome{Cached: true, Absent: found.State == store.Absent, Waited: request.waited})
 			}
 		case found.State == store.Granted:
-			f.claim, f.vacancy = lease, found.Vacancy
+			wave.grant(f, found.Vacancy)
 			started = append(started, f)
-		case found.State == store.Held && l.join(f, found.Holder):
+		case found.State == store.Held && l.waves.join(f, found.Holder):
 		case found.State == store.Held && f.longestWait() < l.plan.Timeout/2:
 			elsewhere = append(elsewhere, f.waiters...)
 		default: // Redis takes no writes, or the lease's holder may have died
 			started = append(started, f)
 		}
 	}
+	l.waves.open(wave)
+	settled.deliver()
 	l.askAgain(elsewhere)
-	l.start(started)
-}
-
-// merge makes one flight for each distinct entry that is still wanted.
-func (l *Loader) merge(requests []*Request) ([]*flight, []store.Entry) {
-	flights, entries := make([]*flight, 0, len(requests)), make([]store.Entry, 0, len(requests))
-	distinct := make(map[source.Target]*flight, len(requests))
-	for i, request := range requests {
-		if request.answered.Load() {
-			continue
-		}
-		if f := distinct[request.Target]; f != nil {
-			f.waiters = append(f.waiters, request)
-			continue
-		}
-		f := &flight{target: request.Target, waiters: requests[i : i+1 : i+1]}
-		distinct[f.target], flights, entries = f, append(flights, f), append(entries, request.Entry)
-	}
-	return flights, entries
-}
-
-// join hands the waiters to this proxy's load under that lease, if it has one.
-func (l *Loader) join(f *flight, holder store.Claim) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	running := l.flights[f.target]
-	if running == nil || running.claim != holder {
-		return false
-	}
-	running.waiters = append(running.waiters, f.waiters...)
-	return true
-}
-
-func (l *Loader) start(flights []*flight) {
-	l.mu.Lock()
-	for _, f := range flights {
-		if f.claim != "" {
-			l.flights[f.target] = f
-		}
-	}
-	l.mu.Unlock()
 	// On this goroutine the query needs no wake-up, and the next lease gathers more meanwhile.
-	l.queries.addAndHelp(flights)
-}
-
-// land closes flights to further waiters.
-func (l *Loader) land(flights []*flight) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range flights {
-		if l.flights[f.target] == f {
-			delete(l.flights, f.target)
-		}
-	}
+	l.queries.addAndHelp(started)
 }
 
 // askAgain polls for what another proxy is loading, less often as it takes longer.

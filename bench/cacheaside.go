@@ -21,6 +21,8 @@ type cacheAside struct {
 	clients, depth int
 	// batched fetches a pipeline's misses with one SELECT ... IN.
 	batched bool
+	// rowByRow stores each row before it fetches the next, so that only the reads are pipelined.
+	rowByRow bool
 	// reads, if set, replaces the read of the whole value. The first finds the miss; the rest follow the store.
 	reads func(id int) []exchange
 }
@@ -51,6 +53,8 @@ func (a cacheAside) contender(r *rig, redis *testenv.Redis) (contender, error) {
 	c := contender{name: "cache-aside", role: rival, redis: []*testenv.Process{redis.Process}}
 	if a.batched {
 		c.name, c.role = "cache-aside with IN", reference
+	} else if a.rowByRow {
+		c.name, c.role = "cache-aside, row by row", reference
 	}
 	c.run = func(duration time.Duration) (sample, error) { return a.run(workers, duration) }
 	return c, nil
@@ -114,7 +118,7 @@ func (a cacheAside) run(workers []*appWorker, duration time.Duration) (sample, e
 
 // serve gets the values of one pipeline of ids.
 func (w *appWorker) serve(first int) error {
-	var probes, stores []string
+	var probes []string
 	var later []exchange
 	ids := make([]any, w.depth)
 	for i := range ids {
@@ -130,21 +134,14 @@ func (w *appWorker) serve(first int) error {
 		return err
 	}
 
-	rows, err := w.fetch(ids)
-	if err != nil {
-		return err
+	step := len(ids)
+	if w.rowByRow {
+		step = 1
 	}
-	members := max(w.table.members, 1)
-	if len(rows) != members*len(ids) {
-		return fmt.Errorf("%d rows for %d keys", len(rows), len(ids))
-	}
-	for i := range ids {
-		for _, command := range w.store(w.key(first+i), rows[i*members:][:members]) {
-			stores = append(stores, testenv.Encode(command...))
+	for i := 0; i < len(ids); i += step {
+		if err := w.fill(first+i, ids[i:i+step]); err != nil {
+			return err
 		}
-	}
-	if err := w.pipeline(stores, func(reply string) bool { return reply[0] != '-' }); err != nil {
-		return err
 	}
 
 	for _, e := range later {
@@ -153,6 +150,25 @@ func (w *appWorker) serve(first int) error {
 		}
 	}
 	return nil
+}
+
+// fill fetches the rows of consecutive ids, and stores them in one pipeline.
+func (w *appWorker) fill(first int, ids []any) error {
+	rows, err := w.fetch(ids)
+	if err != nil {
+		return err
+	}
+	members := max(w.table.members, 1)
+	if len(rows) != members*len(ids) {
+		return fmt.Errorf("%d rows for %d keys", len(rows), len(ids))
+	}
+	var stores []string
+	for i := range ids {
+		for _, command := range w.store(w.key(first+i), rows[i*members:][:members]) {
+			stores = append(stores, testenv.Encode(command...))
+		}
+	}
+	return w.pipeline(stores, func(reply string) bool { return reply[0] != '-' })
 }
 
 func (w *appWorker) pipeline(commands []string, expected func(reply string) bool) error {

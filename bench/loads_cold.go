@@ -99,8 +99,8 @@ func cold(name, about string, app cacheAside) load {
 			contenders := []contender{throughProxy(t.record(keys, at).play, proxy, redis)}
 			apps := []cacheAside{app}
 			if app.depth > 1 {
-				apps = append(apps, app)
-				apps[1].batched = true
+				apps = append(apps, app, app)
+				apps[1].rowByRow, apps[2].batched = true, true
 			}
 			for _, app := range apps {
 				c, err := app.contender(r, redis)

@@ -12,7 +12,7 @@ import (
 // While nearly every read of a rule has to be loaded, as after a flush, forwarding
 // it first wastes a round trip: the lease shows as well whether Redis has the key.
 // Such a read goes straight to its loader, and is forwarded only if that stores no value.
-// As it may reach Redis late, it must be alone: a pipeline's reads would change places.
+// As it may reach Redis late, nothing but other such reads may be in its pipeline.
 
 // A read that was loaded adds 1 to its rule's coldness. Any other takes warmthStep away.
 const coldRun, maxColdness, warmthStep = 32, 40, 16
@@ -25,11 +25,61 @@ func (r *rule) noteColdness(loaded bool) {
 	}
 }
 
-// skipsRedis reports whether a read of one key should be loaded without being forwarded.
-func (r *request) skipsRedis(call *command.Call, key command.Key) bool {
-	s := r.s
-	return r.rule.coldness.Load() >= coldRun && s.trusted && s.own == nil &&
-		r.proof != provedByNothing && !splitsByField(call, r.rule) && key.At == 1 && !call.Has(command.Varying) && s.mayReadAnyKey(call, r.rule)
+// skipsRedis reports whether a read should be loaded without being forwarded.
+func (s *session) skipsRedis(call *command.Call, keys []command.Key, rule *rule) bool {
+	return rule.coldness.Load() >= coldRun && s.queued == s.putAside && s.trusted && s.own == nil && s.fitsLane(call) &&
+		len(keys) == 1 && keys[0].At == 1 && call.Name != "mget" && !call.Has(command.Varying) &&
+		proofOf(call, rule) != provedByNothing && !splitsByField(call, rule) && s.mayReadAnyKey(call, rule)
+}
+
+// putReadAside keeps a read until the rest of the input has shown whether it may skip Redis.
+func (s *session) putReadAside(call *command.Call, rule *rule) {
+	r := s.enqueueRead(call)
+	r.rule, r.raw = rule, append(r.raw, call.Raw...)
+	s.putAside++
+	s.w.reads.Note(call.Args[1])
+}
+
+// forwardPutAside keeps those reads ahead of a command that is about to go to Redis.
+func (s *session) forwardPutAside() {
+	for r := s.head; s.putAside > 0; r = r.next {
+		s.putAside--
+		s.sendReadLate(r, r.raw, r.rule)
+	}
+}
+
+func (s *session) loadPutAside() {
+	if s.putAside == 0 {
+		return
+	}
+	reads, r := &unaskedReads{lookups: make([]lookup, s.putAside)}, s.head
+	for i := range reads.lookups {
+		l := &reads.lookups[i]
+		l.begin(s, r.raw, nil)
+		l.request, l.unasked, r = r.hold(), reads, r.next
+		l.load()
+	}
+	s.putAside = 0
+}
+
+// unaskedReads are a pipeline of reads that Redis has not seen.
+type unaskedReads struct {
+	// lookups are those that have not had their turn, oldest first.
+	lookups []lookup
+	// asking says that one has gone to Redis. Those behind it must too, or they could show an older state.
+	asking bool
+}
+
+// advance goes on, in order, with the reads whose loads have ended.
+func (u *unaskedReads) advance() {
+	for len(u.lookups) > 0 && u.lookups[0].loading == 0 {
+		l := &u.lookups[0]
+		u.lookups, l.unasked = u.lookups[1:], nil
+		if outcome := &l.items[0].outcome; u.asking || !outcome.Cached || !l.rendered() {
+			u.asking = true
+			l.ask()
+		}
+	}
 }
 
 type blanketSubject struct {

@@ -43,7 +43,7 @@ func (t *hitTally) flush() {
 // mayReadHot reports whether a read could be answered from the hot cache now.
 func (s *session) mayReadHot() bool {
 	// Behind a forwarded read, it would cost the pipeline a second round trip.
-	return !s.w.hot.Empty() && s.own == nil && s.writes == 0 && (s.queued == s.hotWaiting || s.streaming) &&
+	return !s.w.hot.Empty() && s.own == nil && s.writes == 0 && s.putAside == 0 && (s.queued == s.hotWaiting || s.streaming) &&
 		!s.windowFull() && !s.backlogged() && !s.w.paused()
 }
 
@@ -239,10 +239,7 @@ func (s *session) forwardInstead(r *request) {
 	}
 	clear(r.hot)
 	r.hot, r.covered = r.hot[:0], false
-	if s.route == nil {
-		s.route = s.w.lanes.Route(s.id, s.purpose)
-	}
-	s.sendRead(r, s.w.parseAgain(raw), rule, false)
+	s.sendReadLate(r, raw, rule)
 }
 
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.

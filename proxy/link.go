@@ -21,6 +21,9 @@ func (s *session) fitsLane(call *command.Call) bool {
 // connectFor makes ready the connection that send will use. A client changes
 // connections only when it has no reply outstanding, which keeps its commands in order.
 func (s *session) connectFor(call *command.Call) bool {
+	if s.putAside > 0 {
+		s.forwardPutAside()
+	}
 	if s.hotWaiting > 0 && call.Access == command.Read {
 		s.forwardHotReads()
 	}

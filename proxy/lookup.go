@@ -23,8 +23,10 @@ type lookup struct {
 
 	loading, attempts int
 	scriptInFull      bool
-	// unasked says that Redis has not seen the read, and asked that it has been sent again alone.
-	unasked, asked bool
+	// asked says that the read has been sent with no check, after its load.
+	asked bool
+	// unasked is set while Redis has not seen the read.
+	unasked *unaskedReads
 
 	// The usual lookup needs no memory beyond this.
 	room struct {
@@ -43,7 +45,6 @@ type item struct {
 	// at is the key's position among the arguments.
 	at      int
 	outcome backfill.Outcome
-	request *backfill.Request
 	// cold says that Redis was last seen without it.
 	cold bool
 }
@@ -54,9 +55,15 @@ func (r *request) newLookup(asIs []byte) *lookup {
 	return l
 }
 
-// newLookup keeps the raw command, which must not change until it is answered.
 func (s *session) newLookup(raw, asIs []byte) *lookup {
-	l := &lookup{s: s, asIs: bytes.Clone(asIs)}
+	l := new(lookup)
+	l.begin(s, raw, asIs)
+	return l
+}
+
+// begin keeps the raw command, which must not change until it is answered.
+func (l *lookup) begin(s *session, raw, asIs []byte) {
+	l.s, l.asIs = s, bytes.Clone(asIs)
 	l.room.call = s.w.commands.Parse(raw, l.room.args[:0])
 	l.call, l.items = &l.room.call, l.room.items[:0]
 	for _, key := range s.w.keysOf(l.call) {
@@ -66,7 +73,6 @@ func (s *session) newLookup(raw, asIs []byte) *lookup {
 			l.items = append(l.items, item{lookup: l, rule: rule, entry: entry, at: key.At, cold: true})
 		}
 	}
-	return l
 }
 
 // start goes the way that is likely to be shorter.
@@ -76,11 +82,6 @@ func (l *lookup) start() {
 	} else {
 		l.check(l.s.w.ownRoute(l.s.id))
 	}
-}
-
-func (l *lookup) loadUnasked() {
-	l.unasked = true
-	l.load()
 }
 
 func (l *lookup) load() {
@@ -94,37 +95,32 @@ func (l *lookup) load() {
 	}
 	for i := range l.items {
 		if it := &l.items[i]; it.cold {
-			if it.request = &l.room.request; it.request.Waiter != nil {
-				it.request = new(backfill.Request)
+			request := &l.room.request
+			if request.For != nil {
+				request = new(backfill.Request)
 			}
-			it.request.Entry, it.request.Waiter = it.entry, it
+			request.Entry, request.For = it.entry, it
 			l.loading++
-			l.s.w.load(it.rule, it.request)
+			l.s.w.load(it.rule, request)
 		}
 	}
 }
 
-// Loaded implements backfill.Waiter.
-func (it *item) Loaded(*backfill.Request) { it.lookup.s.w.loop.Post(it) }
-
-// Run takes the item's outcome, on the loop.
-func (it *item) Run() {
+// take is given the outcome of the item's load.
+func (it *item) take(outcome backfill.Outcome) {
 	l := it.lookup
 	defer l.s.contain()
-	waited := it.outcome.Waited
-	it.outcome, it.cold = it.request.Outcome, false
-	it.outcome.Waited = it.outcome.Waited || waited
-	if l.loading--; l.loading == 0 {
+	outcome.Waited = outcome.Waited || it.outcome.Waited
+	it.outcome, it.cold = outcome, false
+	if l.loading--; l.unasked != nil {
+		l.unasked.advance()
+	} else if l.loading == 0 {
 		l.loaded()
 	}
 }
 
 func (l *lookup) loaded() {
 	only := &l.items[0]
-	if l.unasked && (!only.outcome.Cached || only.outcome.Items == nil) {
-		l.ask()
-		return
-	}
 	for _, it := range l.items {
 		if it.outcome.Err != nil && !it.rule.MissOnError {
 			l.finish(errorReply(it.outcome.Err))
@@ -136,10 +132,7 @@ func (l *lookup) loaded() {
 			l.finish(l.asIs)
 			return
 		}
-		if frame := render(l.s.w.scratch[:0], l.call, only, l.s.id.RESP3); frame != nil {
-			l.s.w.scratch = frame
-			l.finish(frame)
-			only.outcome.Buffers.Recycle()
+		if l.rendered() {
 			return
 		}
 		if only.outcome.Cached && !l.asked && proofOf(l.call, only.rule) != provedByNothing {
@@ -148,6 +141,18 @@ func (l *lookup) loaded() {
 		}
 	}
 	l.check(l.s.w.ownRoute(l.s.id))
+}
+
+// rendered answers a read of one key from the value just loaded, if it can.
+func (l *lookup) rendered() bool {
+	only := &l.items[0]
+	frame := render(l.s.w.scratch[:0], l.call, only, l.s.id.RESP3)
+	if frame != nil {
+		l.s.w.scratch = frame
+		l.finish(frame)
+		only.outcome.Buffers.Recycle()
+	}
+	return frame != nil
 }
 
 // finish answers a read that the reply alone could not have settled.

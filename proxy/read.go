@@ -54,11 +54,16 @@ func (s *session) read(call *command.Call) bool {
 		return true
 	}
 	// A read that is kept for a second try costs memory, so it is never let run ahead.
-	if s.windowFull() || s.backlogged() || !s.connectFor(call) {
+	switch {
+	case s.windowFull() || s.backlogged():
+		return false
+	case s.skipsRedis(call, keys, first) && (s.putAside > 0 || s.connectFor(call)):
+		s.putReadAside(call, first)
+	case s.connectFor(call):
+		s.sendRead(s.enqueueRead(call), call, first)
+	default:
 		return false
 	}
-	alone := s.queued == 0 && s.lastOfInput
-	s.sendRead(s.enqueueRead(call), call, first, alone)
 	return true
 }
 
@@ -70,17 +75,20 @@ func (s *session) enqueueRead(call *command.Call) *request {
 	return r
 }
 
-// sendRead is told whether the read is all that its client is waiting for.
-func (s *session) sendRead(r *request, call *command.Call, rule *rule, alone bool) {
+// sendReadLate sends a read that was at first meant to do without Redis's reply.
+func (s *session) sendReadLate(r *request, raw []byte, rule *rule) {
+	if s.route == nil {
+		s.route = s.w.lanes.Route(s.id, s.purpose)
+	}
+	s.sendRead(r, s.w.parseAgain(raw), rule)
+}
+
+func (s *session) sendRead(r *request, call *command.Call, rule *rule) {
 	keys := s.w.keysOf(call)
 	r.rule, r.info, r.raw, r.proof = rule, call.Info, append(r.raw[:0], call.Raw...), provedKeyByKey
 	if len(keys) == 1 && call.Name != "mget" {
 		r.proof = proofOf(call, rule)
 		s.w.reads.Note(call.Args[keys[0].At])
-		if alone && r.skipsRedis(call, keys[0]) {
-			r.hold().newLookup(nil).loadUnasked()
-			return
-		}
 	}
 	s.admit(r, call, keys)
 	if s.trusted && s.own == nil && r.proof != provedKeyByKey && !rule.passive &&

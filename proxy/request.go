@@ -21,6 +21,8 @@ type replyQueue struct {
 	queued     int
 	// Of those queued and not done:
 	holds, mappedReads, writes, blocked, hotWaiting int
+	// putAside are reads of a cold run in the input at hand. Nothing else is queued with them.
+	putAside int
 	// heldBytes are replies that wait for an earlier one.
 	heldBytes int
 	// sinceWrite counts the mapped reads since the last write.

@@ -53,8 +53,6 @@ type session struct {
 	// stalled says that the next command has to wait for something under way.
 	stalled                 bool
 	scheduled, redelivering bool
-	// lastOfInput says that nothing has arrived behind the command that is being dispatched.
-	lastOfInput bool
 	// readsHot says that recent commands were hot reads, so that the next may be too.
 	readsHot bool
 	// streaming says that the client does not wait for its replies before it sends more.
@@ -87,6 +85,7 @@ func (s *session) Receive(input []byte) (consumed int) {
 		consumed += size
 	}
 	s.w.flushCount()
+	s.loadPutAside()
 	s.sendBatch()
 	if s.deaf {
 		return len(input)
@@ -113,7 +112,6 @@ func (s *session) receiveOne(input []byte) int {
 	}
 	switch verdict {
 	case resp.Array:
-		s.lastOfInput = size == len(input)
 		s.w.call = s.w.commands.Parse(raw, s.w.call.Args)
 		if info := s.w.call.Info; s.dispatch(&s.w.call) {
 			s.w.count(info)

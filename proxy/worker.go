@@ -132,9 +132,19 @@ func (w *worker) load(rule *rule, request *backfill.Request) {
 
 func (w *worker) submitMisses() {
 	for loader, requests := range w.misses {
-		loader.Submit(requests)
+		loader.Submit(requests, w)
 	}
 	clear(w.misses)
+}
+
+// Loaded implements backfill.Waiter.
+func (w *worker) Loaded(requests []*backfill.Request) {
+	w.loop.Post(netloop.Func(func() {
+		for _, request := range requests {
+			it, _ := request.For.(*item)
+			it.take(request.Outcome)
+		}
+	}))
 }
 
 func (w *worker) review() {

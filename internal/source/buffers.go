@@ -2,7 +2,8 @@ package source
 
 import (
 	"sync"
-	"unsafe"
+
+	"readthrough/internal/resp"
 )
 
 // Fresh memory for each large value, and collecting it, would be much of what its load costs.
@@ -15,7 +16,7 @@ type Buffers []*[]byte
 func (b *Buffers) hold(text []byte) string {
 	buffer := spareBuffers.Get().(*[]byte)
 	*buffer, *b = append((*buffer)[:0], text...), append(*b, buffer)
-	return unsafe.String(unsafe.SliceData(*buffer), len(text))
+	return resp.View(*buffer)
 }
 
 // Recycle lets later loads overwrite the items. It is optional, and only for their last user.

@@ -37,7 +37,7 @@ func (s *Store) Fill(ctx context.Context, plan *source.Plan, fills []Fill) []Fil
 	results, round, now := make([]Filled, len(fills)), s.newRound(len(fills)), s.clock()
 	for i := range fills {
 		if fill := &fills[i]; fill.createsKey(plan) {
-			results[i].Expiry = now + int64(fill.Vacancy) + ceilMillis(fill.Life)
+			results[i].Expiry = now + fill.Vacancy.ahead + ceilMillis(fill.Life)
 			fill.addToCreate(round.join(i, Entry{plan, fill.Target}, s.create, fill.Claim), plan, &results[i].Expiry)
 		} else {
 			fill.addToFill(round.join(i, Entry{plan, fill.Target}, s.fill, ""), plan)
@@ -54,7 +54,7 @@ func (s *Store) Fill(ctx context.Context, plan *source.Plan, fills []Fill) []Fil
 			result.Expiry = code
 		case code == void && answered && result.Expiry != 0:
 			fill := fills[i]
-			fill.Vacancy = 0
+			fill.Vacancy = Vacancy{}
 			again, positions = append(again, fill), append(positions, i)
 		case code == void:
 			result.Expiry = 0
@@ -71,7 +71,7 @@ func (s *Store) Fill(ctx context.Context, plan *source.Plan, fills []Fill) []Fil
 // createsKey reports whether lua/create.lua is likely to do.
 func (f *Fill) createsKey(plan *source.Plan) bool {
 	hasNulls := plan.Type == mapping.Hash && len(f.Items) != 2*len(plan.HashFields)
-	return f.Vacancy != 0 && len(f.Items) > 0 && f.Life > 0 && !hasNulls && !f.large()
+	return f.Vacancy != Vacancy{} && len(f.Items) > 0 && f.Life > 0 && !hasNulls && !f.large()
 }
 
 // large values stay out of Lua, which would copy and hash every byte.
@@ -89,7 +89,7 @@ func (f *Fill) addToCreate(run *invocation, plan *source.Plan, expiry *int64) {
 	if len(run.args) == 0 {
 		run.args = append(run.args, command, string(f.Claim))
 	}
-	run.keys, run.args = append(run.keys, f.Key, NoteKey(f.Key)), append(run.args, expiry)
+	run.keys, run.args = append(run.keys, f.Key, f.Vacancy.note), append(run.args, expiry)
 	if command != "SET" {
 		run.args = append(run.args, len(f.Items))
 	}

@@ -38,19 +38,23 @@ type Leased struct {
 	Err     error
 }
 
-// Vacancy, unless zero, says that a lease found neither key nor note. It is how far
-// that Redis's clock is ahead of the Store's, in milliseconds.
-type Vacancy int64
+// Vacancy, unless zero, says that a lease found neither key nor note.
+type Vacancy struct {
+	note string
+	// ahead is how far that Redis's clock is ahead of the Store's, in milliseconds.
+	ahead int64
+}
 
 func (s *Store) clock() int64 { return time.Since(s.started).Milliseconds() }
 
 // Lease takes the lease, for the given time, on each entry that needs a load.
 // The entries are of one rule. It must come before the SELECT.
 func (s *Store) Lease(ctx context.Context, entries []Entry, lease Claim, life time.Duration) []Leased {
-	round := s.newRound(len(entries))
+	results, round := make([]Leased, len(entries)), s.newRound(len(entries))
 	for i, entry := range entries {
 		run := round.join(i, entry, s.lease, "")
-		run.keys = append(run.keys, entry.Key, NoteKey(entry.Key))
+		results[i].Vacancy.note = NoteKey(entry.Key)
+		run.keys = append(run.keys, entry.Key, results[i].Vacancy.note)
 		if len(run.args) == 0 {
 			run.args = append(run.args, string(lease), life.Milliseconds(), entry.want())
 		} else if entry.Plan.Field != nil {
@@ -58,17 +62,18 @@ func (s *Store) Lease(ctx context.Context, entries []Entry, lease Claim, life ti
 		}
 	}
 	answers, now := round.run(ctx), s.clock()
-	results := make([]Leased, len(entries))
 	for i, answer := range answers {
 		switch value := answer.value.(type) {
 		case int64:
-			if results[i].State = State(value); value > int64(Held) {
-				results[i] = Leased{State: Granted, Vacancy: Vacancy(value - now)}
+			if value > int64(Held) {
+				results[i].State, results[i].Vacancy.ahead = Granted, value-now
+			} else {
+				results[i] = Leased{State: State(value)}
 			}
 		case string:
 			results[i] = Leased{State: Held, Holder: Claim(value)}
 		default:
-			results[i].Err = answer.err
+			results[i] = Leased{Err: answer.err}
 		}
 	}
 	return results
