@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	leaseBatch   = 1000
+	// leaseBatch keeps a script to a millisecond or two, and leaves other batches for MySQL to run meanwhile.
+	leaseBatch   = 250
 	leasesAtOnce = 16
 	// leaseSlack is how much longer than the rule's time-out a lease lasts.
 	leaseSlack = time.Second
