@@ -83,7 +83,7 @@ func runLoad(s *settings, source *source, l load) (result, error) {
 	rounds := 1
 	if !l.once {
 		rounds = s.rounds
-		if contenders, err = warmUp(contenders, duration/5); err != nil {
+		if contenders, err = warmUp(contenders, 1+rounds/4, duration/5); err != nil {
 			return result{}, err
 		}
 	}
@@ -105,24 +105,31 @@ func runLoad(s *settings, source *source, l load) (result, error) {
 	return outcome, nil
 }
 
-// warmUp runs every contender briefly, and keeps the fastest configuration of each.
-func warmUp(contenders []contender, duration time.Duration) ([]contender, error) {
+// warmUp runs every contender briefly, passes times in turn, and keeps the fastest configuration of each.
+func warmUp(contenders []contender, passes int, duration time.Duration) ([]contender, error) {
+	rates := make([][]float64, len(contenders))
+	for range passes {
+		for i, c := range contenders {
+			if err := c.prepareRun(); err != nil {
+				return nil, err
+			}
+			taken, err := c.run(duration)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			rates[i] = append(rates[i], taken.rate())
+		}
+	}
 	var kept []contender
 	best := map[string]float64{}
-	for _, c := range contenders {
-		if err := c.prepareRun(); err != nil {
-			return nil, err
-		}
-		taken, err := c.run(duration)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.name, err)
-		}
+	for n, c := range contenders {
+		rate := medianOf(rates[n])
 		if i := slices.IndexFunc(kept, func(k contender) bool { return k.name == c.name }); i < 0 {
 			kept = append(kept, c)
-		} else if taken.rate() > best[c.name] {
+		} else if rate > best[c.name] {
 			kept[i] = c
 		}
-		best[c.name] = max(best[c.name], taken.rate())
+		best[c.name] = max(best[c.name], rate)
 	}
 	return kept, nil
 }

@@ -94,13 +94,20 @@ func (s *session) readHotRun(input []byte) (length int) {
 
 // startHot queues a read for the replies, which are one or, with the raw MGET, its elements.
 func (s *session) startHot(replies []*hotcache.Reply, mget []byte) {
-	s.w.hotCall.Info = replies[0].Info
-	r := s.enqueueRead(&s.w.hotCall)
-	r.hot = append(r.hot, replies...)
-	if mget != nil {
+	fresh, r := s.w.allFresh(replies), s.tail
+	if !fresh && mget == nil && r != nil && len(r.hot) > 0 && len(r.raw) == 0 && !r.covered && s.addFollower() {
+		s.sinceWrite++
+	} else {
+		s.w.hotCall.Info = replies[0].Info
+		r = s.enqueueRead(&s.w.hotCall)
 		r.raw = append(r.raw, mget...)
 	}
-	s.answerHotSoon(r)
+	if r.hot = append(r.hot, replies...); !fresh {
+		s.hotWaiting++
+		return
+	}
+	r.answerHot()
+	s.w.hotHits.flush()
 }
 
 // mgetHot puts MGET's reply together from MGETs of one key, as no two MGETs need be alike.
@@ -138,23 +145,22 @@ func asRule(kept any) *rule {
 	return rule
 }
 
-func (s *session) answerHotSoon(r *request) {
-	for _, reply := range r.hot {
+// allFresh reports whether hot_staleness lets the replies be used without a barrier.
+func (w *worker) allFresh(replies []*hotcache.Reply) bool {
+	for _, reply := range replies {
 		staleness := asRule(reply.Rule).HotStaleness
 		for _, key := range reply.Keys[1:] {
 			staleness = min(staleness, asRule(key.Rule).HotStaleness)
 		}
-		if staleness == 0 || !s.w.hot.Fresh(reply, staleness) {
-			s.hotWaiting++
-			return
+		if staleness == 0 || !w.hot.Fresh(reply, staleness) {
+			return false
 		}
 	}
-	r.answerHot()
-	s.w.hotHits.flush()
+	return true
 }
 
 func (r *request) answerHot() {
-	w, frame := r.s.w, r.hot[0].Frame()
+	w, frame := r.s.w, r.hot[r.followers].Frame()
 	for _, reply := range r.hot {
 		w.hotHits.add(asRule(reply.Rule))
 		for _, key := range reply.Keys[1:] {
@@ -171,6 +177,9 @@ func (r *request) answerHot() {
 			frame = append(frame, reply.Frame()[len(arrayOfOne):]...)
 		}
 		w.scratch = frame
+	}
+	for _, reply := range r.hot[:r.followers] {
+		r.deliver(reply.Frame())
 	}
 	r.finish(frame)
 }
@@ -199,7 +208,7 @@ func (s *session) BarrierPassed() {
 	defer s.contain()
 	s.inBarrier = false
 	for !s.closed && s.head != nil && s.head.covered && s.head.hotIsCurrent() {
-		s.hotWaiting--
+		s.hotWaiting -= 1 + int(s.head.followers)
 		s.head.answerHot()
 	}
 	s.w.hotHits.flush()
@@ -220,26 +229,43 @@ func (r *request) hotIsCurrent() bool {
 	return true
 }
 
+// BarrierSkipped implements hotcache.Waiter.
+func (s *session) BarrierSkipped() {
+	defer s.contain()
+	s.inBarrier = false
+	s.forwardHotReads()
+}
+
 // forwardHotReads sends the reads that wait for a barrier to Redis after all. It comes
 // before any later read goes there: were one of them forwarded afterwards, because its
 // key had changed, it could show a newer state than the later read did.
 func (s *session) forwardHotReads() {
 	for r := s.head; s.hotWaiting > 0 && !s.closed; r = r.next {
-		if !r.done && len(r.hot) > 0 {
-			s.hotWaiting--
-			s.forwardInstead(r)
+		if r.done || len(r.hot) == 0 {
+			continue
 		}
+		r.separateFollowers()
+		raw, rule := r.raw, asRule(r.hot[0].Rule)
+		if len(raw) == 0 {
+			raw = r.hot[0].Command()
+		}
+		clear(r.hot)
+		r.hot, r.covered = r.hot[:0], false
+		s.hotWaiting--
+		s.sendReadLate(r, raw, rule)
 	}
 }
 
-func (s *session) forwardInstead(r *request) {
-	raw, rule := r.raw, asRule(r.hot[0].Rule)
-	if len(raw) == 0 {
-		raw = r.hot[0].Command()
+// separateFollowers gives each further command of a hot request a request of its own.
+func (r *request) separateFollowers() {
+	for s := r.s; r.followers > 0; r.followers-- {
+		own := s.newRequest()
+		own.hot, own.mappedRead = append(own.hot, r.hot[r.followers]), true
+		if own.next, r.next = r.next, own; s.tail == r {
+			s.tail = own
+		}
+		s.mappedReads++
 	}
-	clear(r.hot)
-	r.hot, r.covered = r.hot[:0], false
-	s.sendReadLate(r, raw, rule)
 }
 
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.

@@ -18,7 +18,8 @@ type read struct {
 	proof proof
 	// tickets let the reply be kept hot: one for each key.
 	tickets []hotcache.Ticket
-	// hot are the replies that will answer it once a barrier has covered them.
+	// hot are the replies that will answer it once a barrier has covered them: one for
+	// each command or, with the raw MGET, its elements.
 	hot     []*hotcache.Reply
 	covered bool
 }

@@ -42,7 +42,7 @@ type request struct {
 	reply   []byte
 	started time.Duration
 
-	// followers are the further commands that a plain request stands for.
+	// followers are the further commands that a plain or hot request stands for.
 	followers, followersLeft uint8
 
 	plain, done, muted                bool
@@ -51,17 +51,21 @@ type request struct {
 	read
 }
 
-// enqueue gives the next command its place among the replies.
-func (s *session) enqueue(call *command.Call) *request {
+func (s *session) newRequest() *request {
 	w := s.w
 	r := w.spareRequests
 	if r == nil {
-		r = new(request)
-	} else {
-		w.spareRequests, r.next = r.next, nil
-		w.spareCount--
+		return &request{s: s}
 	}
-	r.s, r.muted = s, s.replyMode.next()
+	w.spareRequests, r.s, r.next = r.next, s, nil
+	w.spareCount--
+	return r
+}
+
+// enqueue gives the next command its place among the replies.
+func (s *session) enqueue(call *command.Call) *request {
+	w, r := s.w, s.newRequest()
+	r.muted = s.replyMode.next()
 	if w.requests++; w.requests%timingSample == 0 {
 		r.started = w.loop.Now()
 	}
@@ -94,20 +98,30 @@ func (r *request) noteWrite(call *command.Call) {
 	s.wrote = s.wrote || call.Access >= command.Fetch || call.Kind == command.Alone
 }
 
-// enqueuePlain is enqueue for a command whose reply is only passed on. A pipeline of those
-// shares a few requests, which keeps it in the processor's cache. That needs replies in order, and so one node for good.
-func (s *session) enqueuePlain(call *command.Call) *request {
-	plain := s.own == nil && s.nextTrigger == nil && s.replyMode == replyOn && s.w.server.Topology.Kind() == upstream.Single
+// addFollower lets the last request stand for one more command of its kind, if it can. So a
+// pipeline shares a few requests, which keeps it in the processor's cache.
+func (s *session) addFollower() bool {
 	r := s.tail
-	if !plain || r == nil || !r.plain || r.done || r.followers == maxFollowers || (s.w.requests+1)%timingSample == 0 {
+	if r.done || r.muted || r.followers == maxFollowers || s.replyMode != replyOn || (s.w.requests+1)%timingSample == 0 {
+		return false
+	}
+	s.w.requests++
+	s.queued++
+	r.followers++
+	return true
+}
+
+// enqueuePlain is enqueue for a command whose reply is only passed on.
+// Sharing a request needs replies in order, and so one node for good.
+func (s *session) enqueuePlain(call *command.Call) *request {
+	plain := s.own == nil && s.nextTrigger == nil && s.w.server.Topology.Kind() == upstream.Single
+	r := s.tail
+	if !plain || r == nil || !r.plain || !s.addFollower() {
 		r = s.enqueue(call)
 		r.plain = plain
 		return r
 	}
-	s.w.requests++
-	s.queued++
 	r.noteWrite(call)
-	r.followers++
 	r.followersLeft++
 	return r
 }

@@ -8,8 +8,16 @@ import (
 
 const ping = "*1\r\n$4\r\nPING\r\n"
 
-// Waiter is told when a barrier has passed.
-type Waiter interface{ BarrierPassed() }
+// A PING takes system calls of its own, here and in Redis, whereas a few more reads can go along with
+// a lane's commands. The costs are in bytes of reply: a read's is readCost and its reply's length.
+const readCost, pingCost = 300, 6400
+
+// Waiter is told what became of a barrier.
+type Waiter interface {
+	BarrierPassed()
+	// BarrierSkipped says that its reads are cheaper to send to Redis.
+	BarrierSkipped()
+}
 
 // barrier sends one round of PINGs at a time, for everyone who waits.
 type barrier struct {
@@ -17,11 +25,14 @@ type barrier struct {
 	next, current []Waiter
 	wanted        []*tracker
 	unanswered    int
-	starting      bool
+	// saving is the cost of the reads that the next round would keep from Redis.
+	saving            int
+	starting, skipped bool
 }
 
 // Cover makes the next barrier speak for the reply.
 func (c *Cache) Cover(reply *Reply) {
+	c.saving += readCost + len(reply.Frame())
 	if t := reply.tracker; !t.wanted {
 		t.wanted = true
 		c.wanted = append(c.wanted, t)
@@ -41,8 +52,9 @@ func (c *Cache) Await(waiter Waiter) {
 func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
 	t := reply.tracker
 	age := c.loop.Now() - t.confirmed
-	if age > staleness/2 && age <= staleness && !t.pinging {
+	if age > staleness/2 && !t.pinging {
 		c.Cover(reply)
+		c.saving += pingCost // it serves later reads too
 	}
 	return age <= staleness
 }
@@ -60,9 +72,10 @@ func (s *roundStarter) Run() {
 	c := (*Cache)(s)
 	c.starting = false
 	c.current, c.next = c.next, c.current
-	c.unanswered = 1
+	c.skipped = c.saving < pingCost && c.lanes.InUse()
+	c.unanswered, c.saving = 1, 0
 	for _, t := range c.wanted {
-		if t.wanted = false; t.conn != nil {
+		if t.wanted = false; t.conn != nil && !c.skipped {
 			c.unanswered++
 			t.pinging, t.asked = true, c.loop.Now()
 			t.conn.Send([]byte(ping), t)
@@ -78,7 +91,11 @@ func (c *Cache) answered() {
 		return
 	}
 	for _, waiter := range c.current {
-		waiter.BarrierPassed()
+		if c.skipped {
+			waiter.BarrierSkipped()
+		} else {
+			waiter.BarrierPassed()
+		}
 	}
 	clear(c.current)
 	c.current, c.unanswered = c.current[:0], 0

@@ -123,11 +123,11 @@ func (c *Cache) arm(k *Key, fieldTTLs bool) {
 		return missing < 2
 	})
 	t.conn.Select(k.db)
-	t.conn.Send(resp.AppendCommand(nil, "PTTL", name), limitLife)
-	t.conn.Send(resp.AppendCommand(nil, "PTTL", store.NoteKey(name)), limitLife)
+	t.conn.SendSoon(resp.AppendCommand(nil, "PTTL", name), limitLife)
+	t.conn.SendSoon(resp.AppendCommand(nil, "PTTL", store.NoteKey(name)), limitLife)
 	if fieldTTLs {
 		left++
-		t.conn.Send(resp.AppendCommand(nil, "EVAL_RO", hasFieldTTLs, "1", name), expect(func(has int64) bool { return has == 0 }))
+		t.conn.SendSoon(resp.AppendCommand(nil, "EVAL_RO", hasFieldTTLs, "1", name), expect(func(has int64) bool { return has == 0 }))
 	}
 }
 

@@ -65,16 +65,22 @@ func (c *Conn) Write(data []byte) {
 	if c.broken || c.closed {
 		return
 	}
-	if len(data) >= directWrite && c.transport != nil && !c.backedUp {
-		if c.out.size > 0 {
-			c.transport.send()
-		}
-		if c.out.size == 0 {
-			data = data[c.transport.sendNow(data):]
-		}
+	if len(data) >= directWrite && c.Push() {
+		data = data[c.transport.sendNow(data):]
 	}
 	c.out.append(data)
 	c.list()
+}
+
+// Push sends the output so far without waiting for the turn to end, and reports whether all of it has gone.
+func (c *Conn) Push() bool {
+	if c.transport == nil || c.backedUp || c.closed {
+		return false
+	}
+	if c.out.size > 0 {
+		c.transport.send()
+	}
+	return c.out.size == 0
 }
 
 // Hurry has the Conn's output sent ahead of others', so that its peer works while they are written.

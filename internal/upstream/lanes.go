@@ -42,6 +42,8 @@ type Lanes struct {
 	pipes               map[*pipe]struct{}
 	mirrored            map[*conductor]struct{}
 	laneCount, ownCount prometheus.Gauge
+	// written is the turn of the loop in which a lane was last given a command.
+	written time.Duration
 
 	flights, gathers sync.Pool
 	scratch          scratch
@@ -80,6 +82,9 @@ func (l *Lanes) Route(id Identity, purpose Purpose) *Route {
 	}
 	return &Route{lanes: l, carrier: set, set: set, order: newOrder(l, set)}
 }
+
+// InUse reports whether a lane has been given a command in this turn of the loop.
+func (l *Lanes) InUse() bool { return l.written == l.loop.Now() }
 
 // answer gives a reply of the proxy's own, though not from inside Send.
 func (l *Lanes) answer(to Receiver, frame []byte) {

@@ -13,6 +13,8 @@ const (
 	leastWindow = 1024
 	// A distant Redis gets as many commands as it could run during a round trip.
 	quickestCommand = 400 * time.Nanosecond
+	// headStart commands are sent at once, so that Redis works while the loop reads more.
+	headStart = 128
 	// keptHold is the most memory that stays with a lane that holds nothing.
 	keptHold = 256 << 10
 )
@@ -27,6 +29,8 @@ type pacer struct {
 	// roundTrip follows the quicker answers after a silence; timing says that one is awaited.
 	roundTrip time.Duration
 	timing    bool
+	// unsent counts the commands written since the socket was last given any.
+	unsent int
 }
 
 type heldWrite struct{ size, replies int }
@@ -34,13 +38,25 @@ type heldWrite struct{ size, replies int }
 // write sends raw, whose replies have just been expected.
 func (p *pipe) write(raw []byte, replies int) {
 	pace := p.pacer
-	if pace == nil || pace.writes.len() == 0 && p.waiting.len()-replies < pace.window() {
+	if pace == nil {
 		p.conn.Write(raw)
 		return
 	}
-	pace.held.Write(raw)
-	pace.writes.push(heldWrite{len(raw), replies})
-	pace.replies += replies
+	p.lanes.written = p.lanes.loop.Now()
+	if pace.writes.len() > 0 || p.waiting.len()-replies >= pace.window() {
+		pace.held.Write(raw)
+		pace.writes.push(heldWrite{len(raw), replies})
+		pace.replies += replies
+		return
+	}
+	if p.conn.Unsent() == 0 {
+		pace.unsent = 0
+	}
+	p.conn.Write(raw)
+	if pace.unsent += replies; pace.unsent >= headStart {
+		pace.unsent = 0
+		p.conn.Push()
+	}
 }
 
 func (p *pacer) window() int { return max(leastWindow, int(p.roundTrip/quickestCommand)) }

@@ -42,7 +42,18 @@ func (t *Tracking) Select(db int) {
 }
 
 // Send sends one raw command.
-func (t *Tracking) Send(raw []byte, to Receiver) { t.pipe.send(raw, to) }
+func (t *Tracking) Send(raw []byte, to Receiver) {
+	t.pipe.conn.Cork(false)
+	t.pipe.send(raw, to)
+}
+
+// SendSoon is Send for a command that can wait for another, or for the loop's next tick.
+func (t *Tracking) SendSoon(raw []byte, to Receiver) {
+	if t.pipe.conn.Unsent() == 0 {
+		t.pipe.conn.Cork(true)
+	}
+	t.pipe.send(raw, to)
+}
 
 // Close ends the connection, and tells the watcher.
 func (t *Tracking) Close() { t.pipe.end(nil) }
