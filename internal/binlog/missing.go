@@ -29,6 +29,9 @@ func (c *Client) Missing(ctx context.Context, schemas []string) ([]string, error
 	if !on {
 		return missing, nil
 	}
+	if strings.EqualFold(server.variables["binlog_storage_engine"], "innodb") { // such a log has no file offsets to resume from
+		return append(missing, "binlog_storage_engine is InnoDB: start the server without it"), nil
+	}
 	if c.hidesReplicatedChanges(ctx, server) {
 		missing = append(missing, "the server is a replica that does not log what it replicates: "+
 			"start it with --log-replica-updates (MariaDB: --log-slave-updates)")

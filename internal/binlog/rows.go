@@ -73,6 +73,9 @@ func (t *Table) fits(logged *replication.TableMapEvent) bool {
 	if len(t.Columns) == 0 || len(t.Columns) > len(logged.ColumnType) {
 		return false
 	}
+	if t.Partial && len(t.Columns) < len(logged.ColumnType) && len(logged.ColumnName) == 0 {
+		return false
+	}
 	for i, column := range t.Columns {
 		if i < len(logged.ColumnName) && column.Name != string(logged.ColumnName[i]) {
 			return false

@@ -27,7 +27,7 @@ type Server struct {
 func (c *Client) Identify(ctx context.Context) (Server, error) {
 	variables, err := c.pairs(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_id',
 		'hostname', 'port', 'datadir', 'log_bin', 'binlog_format', 'binlog_order_commits', 'lower_case_table_names',
-		'log_replica_updates', 'log_slave_updates', 'wsrep_on')`)
+		'log_replica_updates', 'log_slave_updates', 'wsrep_on', 'binlog_storage_engine')`)
 	if err != nil {
 		return Server{}, err
 	}

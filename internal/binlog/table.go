@@ -13,6 +13,8 @@ import (
 type Table struct {
 	Name    mapping.TableName
 	Columns []Column // in the table's order
+	// Partial says that columns may be missing, anywhere.
+	Partial bool
 	// LockKey has the positions of the primary key's columns, if the table has row locks.
 	LockKey []int
 }

@@ -248,10 +248,7 @@ func TestOutagesAndGapsOfMySQL(t *testing.T) {
 func TestWithoutTheGrants(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, members)
-	r.Exec(t, fmt.Sprintf("CREATE USER %s IDENTIFIED BY 'pw'; GRANT SELECT ON member TO %[1]s", r.Name))
-	config := r.Server.Config(r.Name)
-	config.User, config.Passwd = r.Name, "pw"
-	r.DSN = config.FormatDSN()
+	r.connectWith("SELECT ON member")
 	f := r.start(memberRule, ModeAuto)
 	f.awaitState(Off)
 	require.Zero(t, f.TTLCap())

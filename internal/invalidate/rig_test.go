@@ -144,4 +144,18 @@ func (r *rig) settle(rules string) {
 	require.NoError(r.t, r.start(rules).stop())
 }
 
+// connectWith makes the feed's user a new one with these grants, each up to its TO.
+func (r *rig) connectWith(grants ...string) {
+	r.t.Helper()
+	r.Exec(r.t, "CREATE USER "+r.Name+" IDENTIFIED BY 'pw'")
+	for _, grant := range grants {
+		r.Exec(r.t, "GRANT "+grant+" TO "+r.Name)
+	}
+	config := r.Server.Config(r.Name)
+	config.User, config.Passwd = r.Name, "pw"
+	r.DSN = config.FormatDSN()
+}
+
+const replication = "REPLICATION CLIENT, REPLICATION SLAVE ON *.*"
+
 func targets(key string) []source.Target { return []source.Target{{Key: key}} }

@@ -248,14 +248,33 @@ func TestReorderedColumnsAreNeverMisread(t *testing.T) {
 	})
 }
 
+func TestAColumnThatTheUserCannotSeeIsNotTakenForTheKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "CREATE TABLE member (secret INT, id INT PRIMARY KEY, name INT); INSERT INTO member VALUES (99, 1, 0)")
+	r.connectWith(replication, "SELECT (id, name) ON member")
+	r.start(memberRule)
+	r.plant("m:1")
+	r.Exec(t, "UPDATE member SET name = 2")
+	r.awaitKeys()
+}
+
+// MySQL puts it first, and can be set to leave it out of information_schema. MariaDB has none.
+func TestAGeneratedPrimaryKeyIsNotTakenForTheKey(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewMySQL(t, "--loose-sql-generate-invisible-primary-key=ON", "--loose-show-gipk-in-create-table-and-information-schema=OFF")
+	db := server.NewDatabase(t, "CREATE TABLE member (id BIGINT, name BIGINT, KEY (id)); INSERT INTO member VALUES (7, 0), (8, 0)")
+	r := &rig{Database: db, t: t, redis: testenv.NewRedis(t)}
+	r.connectWith(replication, "SELECT ON member")
+	r.start(memberRule)
+	r.plant("m:7", "m:8")
+	r.Exec(t, "UPDATE member SET name = 2 WHERE id = 7")
+	r.awaitKeys("m:8")
+}
+
 func TestTheLeastGrantsSeeCascades(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, family)
-	r.Exec(t, fmt.Sprintf(`CREATE USER %s IDENTIFIED BY 'pw'; GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO %[1]s;
-		GRANT SELECT ON b TO %[1]s; GRANT SELECT ON c TO %[1]s`, r.Name))
-	config := r.Server.Config(r.Name)
-	config.User, config.Passwd = r.Name, "pw"
-	r.DSN = config.FormatDSN()
+	r.connectWith(replication, "SELECT ON b", "SELECT ON c")
 	r.start(familyRules)
 	r.plant("b:1", "c:1")
 	r.Exec(t, "DELETE FROM a WHERE id = 1")

@@ -159,6 +159,7 @@ func (w *watchlist) describe(ctx context.Context, name mapping.TableName) (*watc
 	if err != nil {
 		return nil, err
 	}
+	table.table.Partial = table.definition.Restricted
 	for _, c := range table.definition.Columns {
 		table.table.Columns = append(table.table.Columns, binlog.Column{
 			Name: c.Name, DataType: c.DataType, Unsigned: c.Unsigned, Charset: c.Charset, Octets: c.Octets, Members: c.Members,

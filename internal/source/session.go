@@ -78,7 +78,9 @@ func (c *connector) prepare(ctx context.Context, conn *session) error {
 		"SET autocommit = 1, sql_select_limit = 18446744073709551615, group_concat_max_len = 536870912, time_zone = " +
 			string(sqltext.AppendText(nil, zone)),
 		// A padded CHAR would name another key than the binlog's does.
-		"SET sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')",
+		"SET sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')" +
+			// MySQL's generated primary key comes first in the binlog's rows. MariaDB skips this comment.
+			" /*!80030 , show_gipk_in_create_table_and_information_schema = ON */",
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 	} {
 		if _, err := conn.ExecContext(ctx, statement, nil); err != nil {
