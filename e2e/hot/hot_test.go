@@ -2,10 +2,13 @@ package hot
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"readthrough/internal/testenv"
@@ -74,6 +77,49 @@ func TestOwnWriteInPipeline(t *testing.T) {
 		s.heat(t, s.conn, "GET", key)
 		require.NoError(t, s.conn.SendRaw(testenv.Encode("GET", key)+testenv.Encode("SET", key, "new")+testenv.Encode("GET", key)))
 		require.Equal(t, testenv.Bulk("one")+"+OK\r\n"+testenv.Bulk("new"), s.conn.Next(t)+s.conn.Next(t)+s.conn.Next(t))
+	}
+}
+
+// A pipeline's hot reads share requests, which have to come apart when they are forwarded after all.
+func TestAHotPipelineKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	reads := []string{"GET name:1", "STRLEN name:3", "MGET name:1 name:2", "HGET item:2 note", "GET name:2", "GET stale:1"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 12 {
+		for _, read := range reads {
+			s.heat(t, s.conn, strings.Fields(read)...)
+		}
+		lines := make([]string, 1+random.IntN(80))
+		for i := range lines {
+			lines[i] = reads[random.IntN(len(reads))]
+		}
+		if round == 11 {
+			s.direct.Must(t, "SET", "name:2", "new")
+		} else if round%2 == 1 {
+			lines = append(lines, "GET unmapped")
+		}
+		require.NoError(t, s.conn.SendRaw(testenv.EncodeLines(lines...)))
+		for _, line := range lines {
+			require.Equal(t, s.direct.Must(t, strings.Fields(line)...), s.conn.Next(t), line)
+		}
+	}
+}
+
+func TestAFewHotReadsGoAlongWithABusyLane(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	for _, test := range []struct{ reads, hotHits int }{{2, 0}, {40, 40}} {
+		require.EventuallyWithT(t, func(c *assert.CollectT) { // a pipeline may arrive in pieces
+			s.heat(t, s.conn, "GET", "name:1")
+			before, lines := s.hotHits(t), append(slices.Repeat([]string{"GET name:1"}, test.reads), "PING")
+			require.NoError(c, s.conn.SendRaw(testenv.EncodeLines(lines...)))
+			for range test.reads {
+				assert.Equal(c, testenv.Bulk("one"), s.conn.Next(t))
+			}
+			assert.Equal(c, "+PONG\r\n", s.conn.Next(t))
+			assert.InDelta(c, test.hotHits, s.hotHits(t)-before, 0)
+		}, patience, time.Millisecond)
 	}
 }
 

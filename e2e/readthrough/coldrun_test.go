@@ -2,6 +2,7 @@ package readthrough
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,6 +31,9 @@ func TestReadsInAColdRunAnswerAsEver(t *testing.T) {
 	for _, test := range []struct{ cold, before, lines string }{
 		{"GET name:3", "PING", "GET name:1; GET name:0; GET name:0"},
 		{"GET name:3", "PING", "GET name:0"},
+		{"GET name:3", "PING", "GET name:1; GET name:2; GET name:1; STRLEN name:2; GET name:3"},
+		{"GET name:3", "SET name:2 mine", "GET name:1; GET name:2; GET name:3; GET name:0; GET name:1"},
+		{"GET name:3", "PING", "GET name:1; GET name:2; SET name:1 mine; GET name:1; PING; GET name:3; GET plain"},
 		{"GET name:3", "SET name:1 mine", "GET name:1"},
 		{"GET name:3", "PING", "SET name:1 mine; GET name:1"},
 		{"GET name:3", "RPUSH name:9999 other", "GET name:9999"},
@@ -62,20 +66,32 @@ func TestAHitInAColdRunIsAHit(t *testing.T) {
 	r.client.expect(bulk("mine"), "HGET person:2 firstName")
 }
 
-// Were the first read to ask Redis late, it could show a newer state than the second.
+// Were a read to ask Redis late, it could show a newer state than the one behind it.
 func TestAPipelineInAColdRunReachesRedisInOrder(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, shopRules)
-	require.True(t, r.runCold("GET name:1"))
-	r.direct.expect(ok, "MONITOR")
-	require.Equal(t, []string{bulk("name-1"), null}, r.client.pipeline("GET name:1", "GET plain"))
-	var read []string
-	for len(read) < 2 {
-		if _, key, found := strings.Cut(r.direct.next(), `] "GET" `); found {
-			read = append(read, strings.TrimSpace(key))
-		}
+	for _, test := range []struct{ name, keys, forwarded string }{
+		{"all cold", "name:2 name:3 name:4", ""},
+		{"from its first hit on", "name:2 name:1 name:3", "name:1 name:3"},
+		{"whole, with another kind of read", "name:2 name:3 plain", "name:2 name:3 plain"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, shopRules)
+			require.True(t, r.runCold("GET name:1"))
+			r.direct.expect(ok, "MONITOR")
+			r.client.pipeline(strings.Split("GET "+strings.ReplaceAll(test.keys, " ", ",GET "), ",")...)
+			r.client.do("GET end")
+			var read []string
+			for !slices.Contains(read, "end") {
+				if command := r.direct.next(); !strings.Contains(command, "lua]") {
+					if _, key, found := strings.Cut(command, `] "GET" `); found {
+						read = append(read, strings.Trim(key, "\"\r\n"))
+					}
+				}
+			}
+			require.Equal(t, strings.Fields(test.forwarded+" end"), read)
+		})
 	}
-	require.Equal(t, []string{`"name:1"`, `"plain"`}, read)
 }
 
 func TestAColdRunNeedsPermission(t *testing.T) {
