@@ -9,6 +9,9 @@ import (
 	"readthrough/internal/mapping"
 )
 
+// partialRows is a piece of a rows event that MariaDB, from 12.3, has split for its size. The library does not know it.
+const partialRows replication.EventType = 172
+
 // reader finds the transactions in a sequence of events.
 type reader struct {
 	sink     Sink
@@ -89,6 +92,8 @@ func (r *reader) undecoded(header *replication.EventHeader, data []byte) error {
 			return err
 		}
 		return r.end(header, Committed)
+	case partialRows:
+		return r.sink.Statement(Statement{Kind: Unknown})
 	default:
 		return nil
 	}

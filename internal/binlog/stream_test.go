@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/require"
 
 	"readthrough/internal/mapping"
@@ -70,7 +71,10 @@ func newFixture(t *testing.T, mysql *testenv.MySQL) *fixture {
 	var err error
 	f.server, err = f.client.Identify(t.Context())
 	require.NoError(t, err)
-	f.table = &Table{mapping.TableName{Schema: f.Name, Name: "t"}, []Column{{Name: "id", DataType: "int"}, {Name: "name", DataType: "varchar"}}, []int{0}}
+	f.table = &Table{
+		Name:    mapping.TableName{Schema: f.Name, Name: "t"},
+		Columns: []Column{{Name: "id", DataType: "int"}, {Name: "name", DataType: "varchar"}}, LockKey: []int{0},
+	}
 	return f
 }
 
@@ -150,6 +154,14 @@ func TestStream(t *testing.T) {
 			require.Equal(t, test.want, got.lines)
 		})
 	}
+}
+
+func TestAPieceOfARowsEventMayHaveChangedAnything(t *testing.T) {
+	t.Parallel()
+	sink := &recorder{table: &Table{}}
+	piece := &replication.BinlogEvent{Header: &replication.EventHeader{EventType: partialRows}, Event: &replication.GenericEvent{}}
+	require.NoError(t, (&reader{sink: sink}).HandleEvent(piece))
+	require.Equal(t, []string{"unknown"}, sink.lines)
 }
 
 func TestAPositionThatIsGoneIsAGap(t *testing.T) {
