@@ -37,7 +37,6 @@ func (s *session) putReadAside(call *command.Call, rule *rule) {
 	r := s.enqueueRead(call)
 	r.rule, r.raw = rule, append(r.raw, call.Raw...)
 	s.putAside++
-	s.w.reads.Note(call.Args[1])
 }
 
 // forwardPutAside keeps those reads ahead of a command that is about to go to Redis.
@@ -57,6 +56,7 @@ func (s *session) loadPutAside() {
 		l := &reads.lookups[i]
 		l.begin(s, r.raw, nil)
 		l.request, l.unasked, r = r.hold(), reads, r.next
+		s.w.reads.Note(l.call.Args[1])
 		l.load()
 	}
 	s.putAside = 0
@@ -66,8 +66,8 @@ func (s *session) loadPutAside() {
 type unaskedReads struct {
 	// lookups are those that have not had their turn, oldest first.
 	lookups []lookup
-	// asking says that one has gone to Redis. Those behind it must too, or they could show an older state.
-	asking bool
+	// route is set once one has gone to Redis. Those behind it must follow, or they could show an older state.
+	route *upstream.Route
 }
 
 // advance goes on, in order, with the reads whose loads have ended.
@@ -75,10 +75,14 @@ func (u *unaskedReads) advance() {
 	for len(u.lookups) > 0 && u.lookups[0].loading == 0 {
 		l := &u.lookups[0]
 		u.lookups, l.unasked = u.lookups[1:], nil
-		if outcome := &l.items[0].outcome; u.asking || !outcome.Cached || !l.rendered() {
-			u.asking = true
-			l.ask()
+		l.s.heldBytes -= l.items[0].loadedBytes()
+		if u.route == nil {
+			if l.items[0].outcome.Cached && l.rendered() {
+				continue
+			}
+			u.route = l.s.w.ownRoute(l.s.id)
 		}
+		l.ask(u.route)
 	}
 }
 

@@ -34,16 +34,25 @@ func (s *session) connectFor(call *command.Call) bool {
 	if call.Kind == command.Script {
 		purpose = upstream.Scripts
 	}
-	if s.queued == 0 && purpose != s.purpose {
-		s.route, s.purpose = nil, purpose
-	}
+	s.leaveUnfitRoute(purpose)
 	if s.windowFull() || purpose == upstream.Scripts && s.purpose != purpose {
 		return false
 	}
-	if s.route == nil || s.queued == 0 && s.route.Retired() {
+	s.needRoute()
+	return true
+}
+
+// leaveUnfitRoute forgets a route that is retired or of another purpose, unless replies are outstanding.
+func (s *session) leaveUnfitRoute(purpose upstream.Purpose) {
+	if s.queued == 0 && (purpose != s.purpose || s.route != nil && s.route.Retired()) {
+		s.route, s.purpose = nil, purpose
+	}
+}
+
+func (s *session) needRoute() {
+	if s.route == nil {
 		s.route = s.w.lanes.Route(s.id, s.purpose)
 	}
-	return true
 }
 
 func (s *session) connectOwn() bool {

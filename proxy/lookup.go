@@ -113,10 +113,18 @@ func (it *item) take(outcome backfill.Outcome) {
 	outcome.Waited = outcome.Waited || it.outcome.Waited
 	it.outcome, it.cold = outcome, false
 	if l.loading--; l.unasked != nil {
+		l.s.heldBytes += it.loadedBytes()
 		l.unasked.advance()
 	} else if l.loading == 0 {
 		l.loaded()
 	}
+}
+
+func (it *item) loadedBytes() (size int) {
+	for _, text := range it.outcome.Items {
+		size += len(text)
+	}
+	return size
 }
 
 func (l *lookup) loaded() {
@@ -136,7 +144,7 @@ func (l *lookup) loaded() {
 			return
 		}
 		if only.outcome.Cached && !l.asked && proofOf(l.call, only.rule) != provedByNothing {
-			l.ask()
+			l.ask(l.s.w.ownRoute(l.s.id))
 			return
 		}
 	}
@@ -151,6 +159,8 @@ func (l *lookup) rendered() bool {
 		l.s.w.scratch = frame
 		l.finish(frame)
 		only.outcome.Buffers.Recycle()
+		// The lookups of a cold run's pipeline are collected together.
+		only.outcome, l.room.request.Outcome = backfill.Outcome{}, backfill.Outcome{}
 	}
 	return frame != nil
 }

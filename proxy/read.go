@@ -78,9 +78,7 @@ func (s *session) enqueueRead(call *command.Call) *request {
 
 // sendReadLate sends a read that was at first meant to do without Redis's reply.
 func (s *session) sendReadLate(r *request, raw []byte, rule *rule) {
-	if s.route == nil {
-		s.route = s.w.lanes.Route(s.id, s.purpose)
-	}
+	s.needRoute()
 	s.sendRead(r, s.w.parseAgain(raw), rule)
 }
 

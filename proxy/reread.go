@@ -10,9 +10,9 @@ import (
 )
 
 // ask sends the read of one key with no check, as its reply is likely to settle it.
-func (l *lookup) ask() {
+func (l *lookup) ask(route *upstream.Route) {
 	l.asked = true
-	l.s.w.ownRoute(l.s.id).Send(l.call, l.receiver(func(frame []byte) {
+	route.Send(l.call, l.receiver(func(frame []byte) {
 		if !l.settledBy(frame) {
 			l.asIs = bytes.Clone(frame)
 			l.loaded()

@@ -90,9 +90,9 @@ func TestAHotPipelineKeepsItsOrder(t *testing.T) {
 		for _, read := range reads {
 			s.heat(t, s.conn, strings.Fields(read)...)
 		}
-		lines := make([]string, 1+random.IntN(80))
-		for i := range lines {
-			lines[i] = reads[random.IntN(len(reads))]
+		var lines []string
+		for range 1 + random.IntN(80) {
+			lines = append(lines, reads[random.IntN(len(reads))])
 		}
 		if round == 11 {
 			s.direct.Must(t, "SET", "name:2", "new")
@@ -121,6 +121,22 @@ func TestAFewHotReadsGoAlongWithABusyLane(t *testing.T) {
 			assert.InDelta(c, test.hotHits, s.hotHits(t)-before, 0)
 		}, patience, time.Millisecond)
 	}
+}
+
+func TestAHotReadThatIsForwardedLeavesAStalledLane(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	writer := testenv.NewConn(t, s.proxy.Addr)
+	writer.Must(t, "PING")
+	s.heat(t, s.conn, "GET", "name:1")
+	s.direct.Must(t, "CLIENT", "PAUSE", "600000", "WRITE")
+	require.NoError(t, writer.Send("SET", "unmapped", "v"))
+	require.Eventually(t, func() bool { return strings.Contains(s.direct.Must(t, "INFO", "clients"), "blocked_clients:1") }, patience, time.Millisecond)
+	time.Sleep(400 * time.Millisecond) // the stall is the fault
+	// The loop has reviewed its lanes by the time it lets a new client in.
+	testenv.NewConn(t, s.proxy.Addr).Must(t, "QUIT")
+	require.NoError(t, s.conn.SendRaw(testenv.EncodeLines("GET name:1", "PING")))
+	require.Equal(t, testenv.Bulk("one")+"+PONG\r\n", s.conn.Next(t)+s.conn.Next(t))
 }
 
 func TestExpiryIsEnforcedBeforeRedisAnnouncesIt(t *testing.T) {
@@ -234,6 +250,18 @@ func TestStalenessIsBounded(t *testing.T) {
 		s.conn.Must(t, "GET", "stale:1")
 	}
 	require.Equal(t, testenv.Bulk("new"), s.conn.Must(t, "GET", "stale:1"))
+}
+
+func TestAReadPastItsStalenessWaitsForOnePING(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	require.Eventually(t, func() bool { // a health check may send one too
+		s.heat(t, s.conn, "GET", "stale:1")
+		time.Sleep(250 * time.Millisecond) // the rule's hot_staleness runs out
+		s.direct.Must(t, "CONFIG", "RESETSTAT")
+		s.conn.Must(t, "GET", "stale:1")
+		return strings.Contains(s.direct.Must(t, "INFO", "commandstats"), "cmdstat_ping:calls=1,")
+	}, patience, time.Millisecond)
 }
 
 func TestSizeIsBounded(t *testing.T) {

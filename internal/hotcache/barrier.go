@@ -53,8 +53,9 @@ func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
 	t := reply.tracker
 	age := c.loop.Now() - t.confirmed
 	if age > staleness/2 && !t.pinging {
-		c.Cover(reply)
-		c.saving += pingCost // it serves later reads too
+		if c.saving += pingCost; age <= staleness { // the PING serves later reads too
+			c.Cover(reply)
+		}
 	}
 	return age <= staleness
 }

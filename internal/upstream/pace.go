@@ -42,7 +42,6 @@ func (p *pipe) write(raw []byte, replies int) {
 		p.conn.Write(raw)
 		return
 	}
-	p.lanes.written = p.lanes.loop.Now()
 	if pace.writes.len() > 0 || p.waiting.len()-replies >= pace.window() {
 		pace.held.Write(raw)
 		pace.writes.push(heldWrite{len(raw), replies})
@@ -53,8 +52,13 @@ func (p *pipe) write(raw []byte, replies int) {
 		pace.unsent = 0
 	}
 	p.conn.Write(raw)
-	if pace.unsent += replies; pace.unsent >= headStart {
-		pace.unsent = 0
+	pace.unsent, p.lanes.written = pace.unsent+replies, p.lanes.loop.Now()
+}
+
+// giveHeadStart is called between commands, and not inside a WATCH, which Redis should read in one piece with its EXEC.
+func (p *pipe) giveHeadStart() {
+	if p.pacer != nil && p.pacer.unsent >= headStart {
+		p.pacer.unsent = 0
 		p.conn.Push()
 	}
 }

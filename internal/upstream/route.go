@@ -63,6 +63,7 @@ func (p *parcel) sendOn(pipe *pipe, to Receiver) {
 	default:
 		pipe.send(p.raw, to)
 	}
+	pipe.giveHeadStart()
 }
 
 // Retired says that a client with no command on this route should get a new one.
@@ -75,7 +76,9 @@ func (r *Route) Send(call *command.Call, to Receiver) {
 		return
 	}
 	if !r.lanes.spread {
-		r.set.pipeTo(r.lanes.topology.Nodes()[0]).send(call.Raw, to)
+		pipe := r.set.pipeTo(r.lanes.topology.Nodes()[0])
+		pipe.send(call.Raw, to)
+		pipe.giveHeadStart()
 		return
 	}
 	switch group, together := r.lanes.groupOf(call); {
