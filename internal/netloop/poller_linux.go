@@ -15,14 +15,15 @@ import (
 // readiness, and none that only learns that there is nothing to read.
 type poller struct {
 	epoll, waker int
-	sockets      map[int32]*socket
 	events       [256]unix.EpollEvent
 	ready        int
 	pieces       [piecesAtOnce][]byte
+	// sockets are by descriptor.
+	sockets []*socket
 }
 
 func newPoller() (*poller, error) {
-	p := &poller{sockets: map[int32]*socket{}}
+	p := new(poller)
 	var err error
 	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
 		p.waker, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
@@ -53,10 +54,10 @@ func (p *poller) wait(limit time.Duration) (woken bool) {
 
 func (p *poller) dispatch() {
 	for _, event := range p.events[:p.ready] {
-		s := p.sockets[event.Fd]
-		if s == nil {
+		if event.Fd < 0 || p.sockets[event.Fd] == nil {
 			continue
 		}
+		s := p.sockets[event.Fd]
 		if event.Events&^unix.EPOLLIN != 0 {
 			s.conn.list()
 		}
@@ -90,7 +91,8 @@ func (p *poller) adopt(conn *Conn, from net.Conn) transport {
 	}
 	_ = from.Close()
 	s := &socket{poller: p, conn: conn, fd: int32(fd)}
-	p.sockets[s.fd] = s
+	p.sockets = append(p.sockets, make([]*socket, max(fd+1-len(p.sockets), 0))...)
+	p.sockets[fd] = s
 	return s
 }
 
@@ -177,6 +179,6 @@ func (s *socket) want(event uint32, on bool) {
 func (s *socket) closeWrite() { _ = unix.Shutdown(int(s.fd), unix.SHUT_WR) }
 
 func (s *socket) close() {
-	delete(s.poller.sockets, s.fd)
+	s.poller.sockets[s.fd] = nil
 	_ = unix.Close(int(s.fd))
 }
