@@ -72,15 +72,11 @@ func (s *session) readHotRun(input []byte) (length int) {
 	if !s.known || s.holds > 0 || s.batch != nil || s.tunnelled || s.guard.Started() || !s.mayReadHot() {
 		return 0
 	}
-	var guard resp.Guard
 	var commandRoom [hotcache.Lookahead][]byte
 	var replyRoom [hotcache.Lookahead]*hotcache.Reply
 	commands := commandRoom[:0]
-	for input = input[:min(len(input), lookaheadBytes)]; len(commands) < len(commandRoom); {
-		size, verdict := guard.Next(input)
-		if verdict != resp.Array {
-			break
-		}
+	for input = input[:min(len(input), lookaheadBytes)]; len(input) > 0 && len(commands) < len(commandRoom); {
+		size := resp.GuessLength(input)
 		commands, input = append(commands, input[:size]), input[size:]
 	}
 	found := s.w.hot.Find(replyRoom[:0], commands, s.who)

@@ -9,8 +9,8 @@ import (
 
 const (
 	// One command in timingSample is timed.
-	timingSample     = 16
-	maxFollowers     = 15
+	timingSample     = 127 // a prime, so that no place in a repeated pipeline is favoured
+	maxFollowers     = 31
 	maxSpareRequests = 1 << 14
 	maxSpareBytes    = 4 << 10
 )

@@ -106,6 +106,23 @@ func TestAHotPipelineKeepsItsOrder(t *testing.T) {
 	}
 }
 
+func TestAHotCommandInsideAnArgumentIsNoCommand(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	inner := testenv.Encode("GET", "name:1")
+	commands := [][]string{{"GET", "name:1"}, {"HGET", "item:2", inner}, {"GET", "name:1"}, {"ECHO", inner + inner}, {"GET", "name:1"}}
+	s.heat(t, s.conn, commands[1]...)
+	s.heat(t, s.conn, commands[0]...)
+	var pipeline string
+	for _, args := range commands {
+		pipeline += testenv.Encode(args...)
+	}
+	require.NoError(t, s.conn.SendRaw(pipeline))
+	for _, args := range commands {
+		require.Equal(t, s.direct.Must(t, args...), s.conn.Next(t))
+	}
+}
+
 func TestAFewHotReadsGoAlongWithABusyLane(t *testing.T) {
 	t.Parallel()
 	s := newStack(t)

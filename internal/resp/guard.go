@@ -5,7 +5,10 @@
 // pieces costs linear time.
 package resp
 
-import "math"
+import (
+	"bytes"
+	"math"
+)
 
 // Redis's own default limits on a command.
 const (
@@ -85,6 +88,21 @@ func (g *Guard) Next(input []byte) (int, Verdict) {
 		g.scanned = end
 	}
 	return g.finish(Array)
+}
+
+// GuessLength gives the likely length of the command at the start of input, without checking it.
+// It is for finding bytes that have passed a Guard before.
+func GuessLength(input []byte) int {
+	for at := 1; at < len(input); at++ {
+		star := bytes.IndexByte(input[at:], '*')
+		if star < 0 {
+			break
+		}
+		if at += star; input[at-1] == '\n' && (at+1 == len(input) || input[at+1]-'0' <= 9) {
+			return at
+		}
+	}
+	return len(input)
 }
 
 // Started reports whether the guard is in the middle of a command.

@@ -64,6 +64,15 @@ func TestGuard(t *testing.T) {
 	}
 }
 
+func TestGuessLength(t *testing.T) {
+	for _, key := range []string{"k", "", "*", "a*1", "*x"} {
+		command := resp.AppendCommand(nil, "GET", key)
+		for _, following := range []string{"", "*", ping} {
+			require.Equal(t, len(command), resp.GuessLength([]byte(string(command)+following)), "%q, then %q", key, following)
+		}
+	}
+}
+
 // FuzzGuard checks that what the guard passes is canonical, that redcon's two
 // parsers read it alike, and that the way input is split changes nothing.
 func FuzzGuard(f *testing.F) {
