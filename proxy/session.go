@@ -55,6 +55,8 @@ type session struct {
 	scheduled, redelivering bool
 	// readsHot says that recent commands were hot reads, so that the next may be too.
 	readsHot bool
+	// alone says that the latest command is no part of a pipeline.
+	alone bool
 	// streaming says that the client does not wait for its replies before it sends more.
 	streaming, corked bool
 	// ended: the client sends no more. deaf: what it sends is ignored.
@@ -107,6 +109,7 @@ func (s *session) receiveOne(input []byte) int {
 	}
 	size, verdict := s.guard.Next(input)
 	raw := input[:size]
+	s.alone = size == len(input) && s.queued == 0
 	if verdict == resp.Inline {
 		raw, verdict = inlineToArray(raw, s.guard.BeforeAuth)
 	}

@@ -8,10 +8,6 @@ import (
 
 const ping = "*1\r\n$4\r\nPING\r\n"
 
-// A PING takes system calls of its own, here and in Redis, whereas a few more reads can go along with
-// a lane's commands. The costs are in bytes of reply: a read's is readCost and its reply's length.
-const readCost, pingCost = 300, 6400
-
 // Waiter is told what became of a barrier.
 type Waiter interface {
 	BarrierPassed()
@@ -57,6 +53,7 @@ func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
 			c.Cover(reply)
 		}
 	}
+	c.savedTrip = c.savedTrip || age <= staleness
 	return age <= staleness
 }
 
@@ -73,7 +70,11 @@ func (s *roundStarter) Run() {
 	c := (*Cache)(s)
 	c.starting = false
 	c.current, c.next = c.next, c.current
-	c.skipped = c.saving < pingCost && c.lanes.InUse()
+	if c.lanes.InUse() {
+		c.saving -= pingCost
+	}
+	c.skipped = c.saving < 0
+	c.balance += max(c.saving, 0)
 	c.unanswered, c.saving = 1, 0
 	for _, t := range c.wanted {
 		if t.wanted = false; t.conn != nil && !c.skipped {

@@ -51,6 +51,7 @@ type Cache struct {
 	trackers       map[*upstream.Node]*tracker
 	admission      admission
 	barrier
+	ledger
 
 	// reviewed is the last bucket that review looked at.
 	reviewed                       uint32
@@ -76,6 +77,7 @@ func (c *Cache) Forget(name []byte) {
 		return
 	}
 	c.metrics.HotInvalidations.Inc()
+	c.balance -= announcementCost
 	if k.hits() < hitsToPayOff {
 		c.admission.penalize(name, c.loop.Now())
 	}
@@ -138,6 +140,7 @@ func (c *Cache) review() {
 	const sample = 200
 	now, seen := c.loop.Now(), 0
 	c.sendRenewals()
+	c.closeLedger()
 	for range sample {
 		c.reviewed++
 		for reply := *c.replies.bucket(c.reviewed); reply != nil; reply = reply.next {
