@@ -80,7 +80,8 @@ func (c *Conn) Push() bool {
 	if c.out.size > 0 {
 		c.transport.send()
 	}
-	return c.out.size == 0
+	c.backedUp = c.out.size > 0
+	return !c.backedUp
 }
 
 // Hurry has the Conn's output sent ahead of others', so that its peer works while they are written.
