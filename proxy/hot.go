@@ -48,14 +48,14 @@ func (s *session) mayReadHot() bool {
 		!s.windowFull() && !s.backlogged() && !s.w.paused()
 }
 
-// passesHotBy reports whether the read is one that has too little to gain from a cache which is losing.
-func (s *session) passesHotBy(call *command.Call) bool {
-	return s.alone && s.w.hot.Losing() && call.Name != "mget"
+// passesHotBy reports whether the cache is losing, and a hit would save this read next to nothing.
+func (s *session) passesHotBy(call *command.Call, rule *rule) bool {
+	return s.alone && s.w.hot.Losing() && rule.HotStaleness == 0 && call.Name != "mget"
 }
 
 // readHot starts a read that the hot cache has the reply to, if it has.
 func (s *session) readHot(call *command.Call) bool {
-	if s.passesHotBy(call) || !s.mayReadHot() {
+	if !s.mayReadHot() {
 		return false
 	}
 	if call.Name == "mget" {
@@ -190,7 +190,7 @@ func (r *request) answerHot() {
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.
 func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
 	// A pipeline that mixes in writes would hardly use what was kept for it.
-	if s.own != nil || call.Has(command.Random) || s.queued > 1 && s.sinceWrite < writeShadow || s.passesHotBy(call) {
+	if s.own != nil || call.Has(command.Random) || s.queued > 1 && s.sinceWrite < writeShadow || s.passesHotBy(call, r.rule) {
 		return
 	}
 	for _, key := range keys {

@@ -37,9 +37,6 @@ const (
 
 // read starts a read. On a hit, a mapped key costs no more round trips than any other.
 func (s *session) read(call *command.Call) bool {
-	if s.readHot(call) {
-		return true
-	}
 	var first, nearMiss *rule
 	keys := s.w.keysOf(call)
 	for i := 0; i < len(keys) && first == nil; i++ {
@@ -52,6 +49,9 @@ func (s *session) read(call *command.Call) bool {
 		if nearMiss != nil {
 			nearMiss.metrics.NearMisses.Inc()
 		}
+		return true
+	}
+	if !s.passesHotBy(call, first) && s.readHot(call) {
 		return true
 	}
 	// A read that is kept for a second try costs memory, so it is never let run ahead.

@@ -2,11 +2,9 @@ package hot
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"readthrough/internal/testenv"
@@ -15,31 +13,36 @@ import (
 func TestSingleReadsPassALosingCacheBy(t *testing.T) {
 	t.Parallel()
 	s := newStack(t)
-	const steady = "HGET item:2 note"
-	change, reads := []string{"MSET"}, []string(nil)
-	for id := range 300 {
+	const exact, stale, singles = "HGET item:2 note", "GET stale:2", 5
+	change, reads := []string{"MSET"}, []string{exact, stale}
+	for id := range 500 {
 		change, reads = append(change, fmt.Sprint("name:", id), "v"), append(reads, fmt.Sprint("GET name:", id))
 	}
 	s.direct.Must(t, change...)
-	hotHitsOf := func(lines ...string) float64 {
-		before := s.hotHits(t)
+	send := func(lines ...string) {
 		require.NoError(t, s.conn.SendRaw(testenv.EncodeLines(lines...)))
 		for range lines {
-			require.Contains(t, []string{testenv.Bulk("v"), testenv.Bulk("even"), "+PONG\r\n"}, s.conn.Next(t))
+			require.Contains(t, []string{testenv.Bulk("v"), testenv.Bulk("even"), testenv.Bulk("two"), "+PONG\r\n"}, s.conn.Next(t))
 		}
-		return s.hotHits(t) - before
 	}
-
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	hotHitsAfterChanges := func() int {
 		for range 3 { // enough to be admitted, and not to pay off
-			hotHitsOf(reads...)
+			send(reads...)
 		}
 		s.direct.Must(t, change...)
-		require.InDelta(c, 2, hotHitsOf(slices.Repeat([]string{steady}, 2)...), 0, "a pipeline")
-		for range 10 {
-			hotHitsOf("PING") // ends the client's run of hits
-			require.Zero(c, hotHitsOf(steady), "a single read")
+		before := s.hotHits(t)
+		send(exact, exact)
+		for range singles {
+			send("PING") // ends the client's run of hits
+			send(exact)
+			send(stale)
+			send(stale)
 		}
-	}, patience, 10*time.Millisecond)
+		return int(s.hotHits(t) - before)
+	}
+
+	for deadline := time.Now().Add(3 * patience); hotHitsAfterChanges() != 2+2*singles; {
+		require.True(t, time.Now().Before(deadline), "only the pipeline and the reads under hot_staleness should hit")
+	}
 	require.Equal(t, testenv.Bulk("even"), s.heat(t, s.conn, "HGET", "item:2", "note"), "once the changes have stopped")
 }

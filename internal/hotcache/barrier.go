@@ -53,7 +53,6 @@ func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
 			c.Cover(reply)
 		}
 	}
-	c.savedTrip = c.savedTrip || age <= staleness
 	return age <= staleness
 }
 

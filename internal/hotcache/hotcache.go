@@ -140,7 +140,7 @@ func (c *Cache) review() {
 	const sample = 200
 	now, seen := c.loop.Now(), 0
 	c.sendRenewals()
-	c.closeLedger()
+	c.reviewLedger()
 	for range sample {
 		c.reviewed++
 		for reply := *c.replies.bucket(c.reviewed); reply != nil; reply = reply.next {

@@ -6,24 +6,23 @@ import "time"
 // along with a lane's commands. The costs are in bytes of reply: a read's is readCost and its reply's length.
 const (
 	readCost, pingCost, announcementCost = 300, 6400, pingCost
-	// bearableLoss is about a hundredth of what a loop can do in a tick.
-	bearableLoss = 32 * announcementCost
+	// allowance is what the cache may cost in each tick beyond its savings: about a hundredth of a loop's time.
+	allowance = 32 * announcementCost
+	maxCredit = 5 * allowance
 )
 
-// ledger sets what hits saved in this tick against what the cache cost.
+// ledger sets what hits save against what changes cost.
 type ledger struct {
 	balance int
-	// savedTrip says that a hit needed no round trip, which is worth any upkeep.
-	savedTrip bool
-	lostAt    time.Duration
+	lostAt  time.Duration
 }
 
-func (c *Cache) closeLedger() {
-	if c.balance < -bearableLoss && !c.savedTrip {
-		c.lostAt = c.loop.Now()
+func (c *Cache) reviewLedger() {
+	if c.balance < 0 {
+		c.balance, c.lostAt = 0, c.loop.Now()
 	}
-	c.balance, c.savedTrip = 0, false
+	c.balance = min(c.balance+allowance, maxCredit)
 }
 
-// Losing reports whether changes have lately cost more than hits saved. A read that comes alone should then pass the cache by.
+// Losing reports whether changes have lately cost more than hits saved.
 func (c *Cache) Losing() bool { return c.loop.Now()-c.lostAt < penaltyTime }
