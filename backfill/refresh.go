@@ -51,7 +51,7 @@ func (l *Loader) replace(ctx context.Context, flights []*flight, results []sourc
 
 // queryCachedFields loads, as one value, the fields that Redis holds of a field rule's key.
 func (l *Loader) queryCachedFields(ctx context.Context, key string) (whole source.Result) {
-	fields, err := l.filler.Store.CachedFields(ctx, store.Entry{Plan: l.plan, Target: source.Target{Key: key}})
+	fields, err := l.filler.Store.CachedFields(ctx, store.Entry{Plan: l.plan, Key: key})
 	if err != nil {
 		return source.Result{Err: err}
 	}

@@ -230,7 +230,7 @@ func (s *session) dequeue() {
 	if w.spareCount < maxSpareRequests && cap(r.reply)+cap(r.raw) <= maxSpareBytes {
 		clear(r.hot)
 		clear(r.tickets)
-		*r = request{next: w.spareRequests, reply: r.reply[:0], read: read{raw: r.raw[:0], hot: r.hot[:0], tickets: r.tickets[:0]}}
+		*r = request{next: w.spareRequests, reply: r.reply[:0], raw: r.raw[:0], hot: r.hot[:0], tickets: r.tickets[:0]}
 		w.spareRequests = r
 		w.spareCount++
 	}

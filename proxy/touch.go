@@ -50,7 +50,7 @@ func (w *worker) touchOf(call *command.Call, db int) (t touch) {
 			continue
 		}
 		for i, target := range store.TargetsOf(call, name, rule.Plan) {
-			t.uses = append(t.uses, store.Use{Entry: store.Entry{Plan: rule.Plan, Target: target}, Role: role})
+			t.uses = append(t.uses, store.Use{Plan: rule.Plan, Target: target, Role: role})
 			t.users = append(t.users, user{rule: rule, reads: reads && i == 0})
 		}
 	}

@@ -124,7 +124,7 @@ func (c *serveCommand) proxyOptions(s *service) proxy.Options {
 		}),
 		Shadow:  audit.NewShadow(s.topology, s.metrics, s.log),
 		Threads: c.Threads, HotCacheSize: int(c.HotCacheSize), ProtectedMode: c.ProtectedMode, Announce: c.ClusterAnnounce,
-		Limits: proxy.Limits{MaxClients: c.MaxClients, MaxClientBuffer: int(c.MaxClientBuffer), MaxClientMemory: int(c.MaxClientMemory)},
+		MaxClients: c.MaxClients, MaxClientBuffer: int(c.MaxClientBuffer), MaxClientMemory: int(c.MaxClientMemory),
 		Reload: s.mappings.reload, Invalidate: s.feed.Sweep,
 	}
 }

@@ -39,8 +39,8 @@ func serveInProcess(t *testing.T, redis *testenv.Redis, protected bool) (near, f
 	keys, instruments := store.New(topology), metrics.New("test")
 	server, err := proxy.New(proxy.Options{
 		Topology: topology, Store: keys, Metrics: instruments, Log: slog.New(slog.DiscardHandler), Threads: 1, ProtectedMode: protected,
-		Filler: backfill.New(backfill.Options{Store: keys, Metrics: instruments, QueriesPerRule: 1}),
-		Limits: proxy.Limits{MaxClients: 100, MaxClientBuffer: 1 << 20, MaxClientMemory: 1 << 20},
+		Filler:     backfill.New(backfill.Options{Store: keys, Metrics: instruments, QueriesPerRule: 1}),
+		MaxClients: 100, MaxClientBuffer: 1 << 20, MaxClientMemory: 1 << 20,
 	}, source.Unbound(&mapping.File{}))
 	require.NoError(t, err)
 	t.Cleanup(server.Close)

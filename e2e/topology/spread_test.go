@@ -145,7 +145,7 @@ func TestShardsKeepAClientsDatabase(t *testing.T) {
 
 func TestAShardWithoutAPasswordLetsNobodyIn(t *testing.T) {
 	t.Parallel()
-	s := newPlainStack(t, testenv.NewDeployment(t, testenv.Shards, testenv.DeploymentOptions{RedisOptions: testenv.RedisOptions{Password: "secret"}}))
+	s := newPlainStack(t, testenv.NewDeployment(t, testenv.Shards, testenv.DeploymentOptions{Password: "secret"}))
 	key := s.keyOnEachMaster(t, "k")[2]
 	require.NoError(t, s.Servers[2].Client.ConfigSet(t.Context(), "requirepass", "").Err())
 	require.Contains(t, testenv.NewConn(t, s.proxy.Addr).Must(t, "SET", key, "1"), "-NOAUTH")

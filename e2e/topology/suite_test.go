@@ -43,7 +43,7 @@ func TestEveryTopology(t *testing.T) {
 				c.run(s, t)
 			})
 		}
-	}, testenv.DeploymentOptions{RedisOptions: testenv.RedisOptions{Password: "secret"}})
+	}, testenv.DeploymentOptions{Password: "secret"})
 }
 
 func (s *stack) coldReads(t *testing.T) {

@@ -65,7 +65,7 @@ func (e *Engine) parse(db int, values []any) (*call, error) {
 	if len(args) == 0 {
 		return nil, errNoCommand
 	}
-	c := &call{Call: command.Call{Info: e.Commands().Lookup(args), Args: args}, group: noGroup}
+	c := &call{Info: e.Commands().Lookup(args), Args: args, group: noGroup}
 	if err := refusal(&c.Call); err != nil {
 		return nil, err
 	}

@@ -14,8 +14,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // output is a result column that goes into the value.
@@ -115,8 +114,10 @@ func (r *row) encoded(o *output, k kind, text []byte) (cell, error) {
 		r.scratch = hex.AppendEncode(r.scratch[:0], text)
 		return cell{shapeString, r.scratch}, nil
 	case "uuid":
-		id, err := uuid.FromBytes(text)
-		return cell{shapeString, append(r.digits[:0], id.String()...)}, err
+		if len(text) != len(uuid.UUID{}) {
+			return cell{}, fmt.Errorf("a UUID has 16 bytes, not %d", len(text))
+		}
+		return cell{shapeString, append(r.digits[:0], uuid.UUID(text).String()...)}, nil
 	case "sql_null":
 		return r.goNullable(o, k, text)
 	}

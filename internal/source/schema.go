@@ -97,7 +97,7 @@ func (db *DB) Table(ctx context.Context, name mapping.TableName) (*Table, error)
 		return nil, fmt.Errorf("%s: %w", name, ErrNoTable)
 	}
 	about := rows[0]
-	table := &Table{TableName: mapping.TableName{Schema: about[0], Name: about[1]}, View: strings.HasSuffix(about[2], "VIEW")}
+	table := &Table{Schema: about[0], Name: about[1], View: strings.HasSuffix(about[2], "VIEW")}
 	table.Versioned = about[2] == "SYSTEM VERSIONED"
 	definition, err := db.definition(ctx, table)
 	if err != nil {

@@ -18,11 +18,10 @@ func QuoteName(parts ...string) string {
 
 // QuoteAccount quotes user@host, as CURRENT_USER() gives it, for GRANT. The user may be empty or hold an "@".
 func QuoteAccount(account string) string {
-	at := strings.LastIndexByte(account, '@')
-	if at < 0 {
-		return quote(account)
+	if user, host, found := strings.CutLast(account, "@"); found {
+		return quote(user) + "@" + quote(host)
 	}
-	return quote(account[:at]) + "@" + quote(account[at+1:])
+	return quote(account)
 }
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -157,7 +157,7 @@ type sweepPass struct {
 func (p sweepPass) entry(key string) (Entry, bool) {
 	plan, _ := p.catalog.Match(p.db, []byte(key))
 	_, swept := p.rules[plan]
-	return Entry{Plan: plan, Target: source.Target{Key: key}}, swept && !plan.Shadow && !Reserved(key)
+	return Entry{Plan: plan, Key: key}, swept && !plan.Shadow && !Reserved(key)
 }
 
 func (p sweepPass) revoke(ctx context.Context, notes []string) error {

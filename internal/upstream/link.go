@@ -21,7 +21,7 @@ func (o *Own) linkTo(node *Node) *link {
 			return l
 		}
 	}
-	l := &link{own: o, stream: stream{resp3: o.id.RESP3}}
+	l := &link{own: o, resp3: o.id.RESP3}
 	l.pipe = o.lanes.dial(node, o.id, l)
 	l.pipe.conn.Pause(o.paused)
 	l.relabel(Labels{}, o.labels)

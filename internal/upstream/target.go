@@ -44,17 +44,17 @@ type target struct {
 // parts one by one. Errors quote nothing that may be part of a password.
 func parseTarget(options Options) (*target, error) {
 	scheme, rest, _ := strings.Cut(options.URL, "://")
-	t := &target{access: access{network: "tcp", tls: options.TLS}}
+	t := &target{network: "tcp", tls: options.TLS}
 	if err := t.setScheme(scheme); err != nil {
 		return nil, err
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	hosts, path, _ := strings.Cut(rest, "/")
-	if at := strings.LastIndexByte(hosts, '@'); at >= 0 {
-		if err := t.setCredentials(hosts[:at]); err != nil {
+	if credentials, addresses, found := strings.CutLast(hosts, "@"); found {
+		if err := t.setCredentials(credentials); err != nil {
 			return nil, err
 		}
-		hosts = hosts[at+1:]
+		hosts = addresses
 	} else if t.network == "tcp" && strings.Contains(path, "@") {
 		return nil, errUnescaped
 	}

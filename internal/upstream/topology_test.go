@@ -51,7 +51,7 @@ func TestKeysReachTheirMasterWithPasswordAndTLS(t *testing.T) {
 			require.Regexp(t, "unknown authority|WRONGPASS", err)
 			require.NotRegexp(t, "wrong-secret|w,rd", err)
 		}
-	}, testenv.DeploymentOptions{RedisOptions: testenv.RedisOptions{Password: password, TLS: certs}})
+	}, testenv.DeploymentOptions{Password: password, TLS: certs})
 }
 
 func TestUnixSocket(t *testing.T) {
