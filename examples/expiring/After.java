@@ -5,11 +5,11 @@ import redis.clients.jedis.Jedis;
 
 /** Prints the discounts of the coupons given. The mapping takes care of their expiry. */
 public class After {
-    public static void main(String[] codes) {
+    void main(String[] codes) {
         try (Cache cache = new Cache(); Jedis jedis = cache.borrow()) {
             for (String code : codes) {
                 String percent = jedis.hget("coupon:" + code, "percent");
-                System.out.println(code + (percent == null ? " is not valid" : " takes off " + percent + "%"));
+                IO.println(code + (percent == null ? " is not valid" : " takes off " + percent + "%"));
             }
         }
     }

@@ -11,11 +11,11 @@ public class Before {
         SELECT percent, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), valid_until) AS seconds_left
         FROM coupon WHERE code = ? AND valid_until > UTC_TIMESTAMP()""";
 
-    public static void main(String[] codes) throws SQLException {
+    void main(String[] codes) throws SQLException {
         try (Cache cache = new Cache(); Jedis jedis = cache.borrow()) {
             for (String code : codes) {
                 String percent = discount(jedis, code);
-                System.out.println(code + (percent == null ? " is not valid" : " takes off " + percent + "%"));
+                IO.println(code + (percent == null ? " is not valid" : " takes off " + percent + "%"));
             }
         }
     }

@@ -5,12 +5,12 @@ import redis.clients.jedis.Jedis;
 
 /** Deletes those of the coupons given that have no expiry. It works unchanged: TTL and DEL load nothing. */
 public class Sweeper {
-    public static void main(String[] codes) {
+    void main(String[] codes) {
         try (Cache cache = new Cache(); Jedis jedis = cache.borrow()) {
             for (String code : codes) {
                 boolean swept = jedis.ttl("coupon:" + code) < 0;
                 if (swept) jedis.del("coupon:" + code);
-                System.out.println(code + (swept ? " swept" : " kept"));
+                IO.println(code + (swept ? " swept" : " kept"));
             }
         }
     }

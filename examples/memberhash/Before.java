@@ -8,15 +8,15 @@ import redis.clients.jedis.Jedis;
 
 /** Prints two members that are cached as hashes, then edits one field of a third. */
 public class Before {
-    public static void main(String[] args) throws SQLException {
+    void main() throws SQLException {
         try (Cache cache = new Cache(); Jedis jedis = cache.borrow()) {
             ensureCached(jedis, "memberVO", 1);
-            System.out.println(Member.read(jedis, "memberVO"));
+            IO.println(Member.read(jedis, "memberVO"));
             ensureCached(jedis, "member:2", 2);
-            System.out.println(Member.read(jedis, "member:2"));
+            IO.println(Member.read(jedis, "member:2"));
             ensureCached(jedis, "member:3", 3);
             jedis.hset("member:3", "phone", "555-0199");
-            System.out.println(Member.read(jedis, "member:3"));
+            IO.println(Member.read(jedis, "member:3"));
         }
     }
 

@@ -10,9 +10,9 @@ import redis.clients.jedis.Jedis;
 
 /** Prints the members whose ids are given, caching each as a JSON string. */
 public class Before {
-    public static void main(String[] ids) throws Exception {
+    void main(String[] ids) throws Exception {
         try (Cache cache = new Cache()) {
-            for (String id : ids) System.out.println(find(cache, id));
+            for (String id : ids) IO.println(find(cache, id));
         }
     }
 
