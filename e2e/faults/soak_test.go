@@ -81,7 +81,7 @@ func TestSoak(t *testing.T) {
 	early, late := slices.Max(resident[quarter:2*quarter]), slices.Max(resident[3*quarter:])
 	t.Logf("%d faults; %d replies checked, %d requests failed; resident %.0f MB in the second quarter, %.0f MB in the last",
 		faults, s.answered.Load(), s.refused.Load(), early/1e6, late/1e6)
-	require.Less(t, late, 1.2*early)
+	require.Less(t, late, 1.1*early)
 	require.Zero(t, s.proxies[0].Metric(t, "readthrough_panics_total"))
 }
 
