@@ -87,25 +87,33 @@ func (s *session) readHotRun(input []byte) (length int) {
 	found := s.w.hot.Find(replyRoom[:0], commands, s.who)
 	for i := 0; i < len(found) && !s.windowFull(); i++ {
 		s.w.count(found[i].Info)
-		s.startHot(found[i:i+1], nil)
+		if !s.followHot(found[i]) {
+			s.startHot(found[i:i+1], nil)
+		}
 		length += len(commands[i])
 	}
 	s.readsHot = len(found) == len(commands) && length > 0
 	return length
 }
 
+// followHot lets the last request stand for one more read that needs a barrier, if it waits for the same.
+func (s *session) followHot(reply *hotcache.Reply) bool {
+	r := s.tail
+	if r == nil || len(r.hot) == 0 || len(r.raw) > 0 || r.covered || asRule(reply.Rule).HotStaleness > 0 || !s.addFollower() {
+		return false
+	}
+	r.hot = append(r.hot, reply)
+	s.sinceWrite++
+	s.hotWaiting++
+	return true
+}
+
 // startHot queues a read for the replies, which are one or, with the raw MGET, its elements.
 func (s *session) startHot(replies []*hotcache.Reply, mget []byte) {
-	fresh, r := s.w.allFresh(replies), s.tail
-	if !fresh && mget == nil && r != nil && len(r.hot) > 0 && len(r.raw) == 0 && !r.covered && s.addFollower() {
-		s.sinceWrite++
-	} else {
-		s.leaveUnfitRoute(upstream.Commands) // the read may be forwarded after all
-		s.w.hotCall.Info = replies[0].Info
-		r = s.enqueueRead(&s.w.hotCall)
-		r.raw = append(r.raw, mget...)
-	}
-	if r.hot = append(r.hot, replies...); !fresh {
+	s.leaveUnfitRoute(upstream.Commands) // the read may be forwarded after all
+	s.w.hotCall.Info = replies[0].Info
+	r := s.enqueueRead(&s.w.hotCall)
+	if r.raw, r.hot = append(r.raw, mget...), append(r.hot, replies...); !s.w.allFresh(replies) {
 		s.hotWaiting++
 		return
 	}
@@ -164,6 +172,7 @@ func (w *worker) allFresh(replies []*hotcache.Reply) bool {
 
 func (r *request) answerHot() {
 	w, frame := r.s.w, r.hot[r.followers].Frame()
+	w.hot.PrefetchFrames(r.hot)
 	for _, reply := range r.hot {
 		w.hotHits.add(asRule(reply.Rule))
 		for _, key := range reply.Keys[1:] {

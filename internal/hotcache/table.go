@@ -65,7 +65,6 @@ func (t *table) remove(reply *Reply) {
 // prefetch brings near what find will need for these hashes. Each loop's loads
 // are independent, so the processor waits for them together and not in turn.
 func (t *table) prefetch(hashes []uint32) {
-	const line, most = 64, 512
 	var replies [Lookahead]*Reply
 	for i, hash := range hashes {
 		replies[i] = *t.bucket(hash)
@@ -78,10 +77,25 @@ func (t *table) prefetch(hashes []uint32) {
 	}
 	for _, reply := range replies[:len(hashes)] {
 		if reply != nil {
-			for at := min(len(reply.bytes), most) - 1; at >= 0; at -= line {
-				touched += reply.bytes[at]
-			}
+			touched += touch(reply.Command())
 		}
 	}
 	t.touched = touched
+}
+
+// PrefetchFrames brings the frames near together, just before they are copied one by one.
+func (c *Cache) PrefetchFrames(replies []*Reply) {
+	var touched byte
+	for _, reply := range replies {
+		touched += touch(reply.Frame())
+	}
+	c.replies.touched = touched
+}
+
+func touch(data []byte) (sum byte) {
+	const line, most = 64, 512
+	for at := min(len(data), most) - 1; at >= 0; at -= line {
+		sum += data[at]
+	}
+	return sum
 }
