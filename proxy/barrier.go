@@ -35,8 +35,6 @@ func (s *session) BarrierPassed() {
 	}
 	if s.hotWaiting > 0 {
 		s.wake()
-	} else if s.queued == 0 && !s.stalled {
-		s.conn.Push() // while the replies are in the processor's cache
 	}
 }
 

@@ -62,6 +62,8 @@ type block struct {
 	data       [blockSize - 32]byte
 }
 
+func (b *block) bytes() []byte { return b.data[b.start:b.end] }
+
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
 // outbox holds output in a chain of blocks, so that an idle connection holds none.
@@ -95,7 +97,7 @@ func (b *outbox) extend() {
 // peek appends the first pieces of the output, up to the capacity of pieces.
 func (b *outbox) peek(pieces [][]byte) [][]byte {
 	for at := b.head; at != nil && len(pieces) < cap(pieces); at = at.next {
-		pieces = append(pieces, at.data[at.start:at.end])
+		pieces = append(pieces, at.bytes())
 	}
 	return pieces
 }

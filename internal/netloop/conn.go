@@ -158,9 +158,12 @@ func (c *Conn) list() {
 	}
 }
 
+func (c *Conn) mayFlush() bool {
+	return !c.closed && c.transport != nil && (!c.corked || c.out.size >= directWrite || c.backedUp || c.whenSent != nil)
+}
+
 func (c *Conn) flush() {
-	c.listed = false
-	if c.closed || c.transport == nil || c.corked && c.out.size < directWrite && !c.backedUp && c.whenSent == nil {
+	if c.listed = false; !c.mayFlush() {
 		return
 	}
 	if c.out.size > 0 {

@@ -16,6 +16,9 @@ import (
 // TickInterval is how often the functions given to OnTick run.
 const TickInterval = 50 * time.Millisecond
 
+// batchSize is the most sockets that are read or written together.
+const batchSize = 64
+
 // Task is work for the loop's goroutine.
 type Task interface{ Run() }
 
@@ -132,14 +135,19 @@ func (l *Loop) settle() {
 		}
 		clear(l.deferred)
 		l.deferred = l.deferred[:0]
-		flushAll(&l.urgent)
-		flushAll(&l.unsent)
+		l.flushAll(&l.urgent)
+		l.flushAll(&l.unsent)
 	}
 }
 
-func flushAll(conns *[]*Conn) {
-	for i := 0; i < len(*conns); i++ { //nolint:intrange // it grows meanwhile
-		(*conns)[i].flush()
+func (l *Loop) flushAll(conns *[]*Conn) {
+	for done := 0; done < len(*conns); { // it grows meanwhile
+		some := (*conns)[done:min(done+batchSize, len(*conns))]
+		l.poller.sendAhead(some)
+		for _, conn := range some {
+			conn.flush()
+		}
+		done += len(some)
 	}
 	clear(*conns)
 	*conns = (*conns)[:0]

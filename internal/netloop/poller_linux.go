@@ -1,7 +1,6 @@
 package netloop
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"syscall"
@@ -20,6 +19,7 @@ type poller struct {
 	pieces       [piecesAtOnce][]byte
 	// sockets are by descriptor.
 	sockets []*socket
+	batch   batch
 }
 
 func newPoller() (*poller, error) {
@@ -35,6 +35,7 @@ func newPoller() (*poller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start an event loop: %w", err)
 	}
+	p.batch.aio.open()
 	return p, nil
 }
 
@@ -53,6 +54,7 @@ func (p *poller) wait(limit time.Duration) (woken bool) {
 }
 
 func (p *poller) dispatch() {
+	small := p.batch.members[:0]
 	for _, event := range p.events[:p.ready] {
 		if event.Fd < 0 || p.sockets[event.Fd] == nil {
 			continue
@@ -61,15 +63,24 @@ func (p *poller) dispatch() {
 		if event.Events&^unix.EPOLLIN != 0 {
 			s.conn.list()
 		}
-		if event.Events&^unix.EPOLLOUT != 0 && s.interest&unix.EPOLLIN != 0 {
+		switch {
+		case event.Events == unix.EPOLLOUT || s.interest&unix.EPOLLIN == 0:
+		case s.lastRead >= slotSize || s.conn.Unconsumed() > 0:
 			s.read()
+		default:
+			if small = append(small, s); len(small) == batchSize {
+				p.batch.read(small)
+				small = small[:0]
+			}
 		}
 	}
+	p.batch.read(small)
 }
 
 func (p *poller) wake() { _, _ = unix.Write(p.waker, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
 
 func (p *poller) close() {
+	p.batch.aio.close()
 	_ = unix.Close(p.waker)
 	_ = unix.Close(p.epoll)
 }
@@ -94,91 +105,4 @@ func (p *poller) adopt(conn *Conn, from net.Conn) transport {
 	p.sockets = append(p.sockets, make([]*socket, max(fd+1-len(p.sockets), 0))...)
 	p.sockets[fd] = s
 	return s
-}
-
-type socket struct {
-	poller   *poller
-	conn     *Conn
-	fd       int32
-	interest uint32
-}
-
-// transfer is recv or send on a non-blocking socket, without telling the scheduler.
-func (s *socket) transfer(call uintptr, data []byte) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(s.fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
-	return int(n), errno
-}
-
-func (s *socket) read() {
-	conn, into := s.conn, s.conn.loop.input
-	inPlace := conn.Unconsumed() > 0
-	if inPlace {
-		into = conn.in.room(blockSize)
-	}
-	switch n, errno := s.transfer(unix.SYS_RECVFROM, into); {
-	case errno == unix.EAGAIN || errno == unix.EINTR:
-	case errno != 0 || n == 0:
-		conn.end()
-	case inPlace:
-		conn.in.grew(n)
-		conn.Redeliver()
-	default:
-		conn.received(into[:n])
-	}
-}
-
-func (s *socket) sendNow(data []byte) int {
-	if n, errno := s.transfer(unix.SYS_SENDTO, data); errno == 0 {
-		return n
-	}
-	return 0
-}
-
-func (s *socket) send() {
-	out := &s.conn.out
-	var n int
-	var err error
-	if first := out.head; first.next != nil {
-		n, err = unix.Writev(int(s.fd), out.peek(s.poller.pieces[:0]))
-	} else if sent, errno := s.transfer(unix.SYS_SENDTO, first.data[first.start:first.end]); errno != 0 {
-		err = errno
-	} else {
-		n = sent
-	}
-	if err == nil {
-		out.discard(n)
-	} else if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
-		s.conn.writeFailed()
-	}
-	s.want(unix.EPOLLOUT, out.size > 0)
-}
-
-func (s *socket) setReading(on bool) { s.want(unix.EPOLLIN, on) }
-
-func (s *socket) want(event uint32, on bool) {
-	interest := s.interest &^ event
-	if on {
-		interest |= event
-	}
-	operation := unix.EPOLL_CTL_MOD
-	switch {
-	case interest == s.interest:
-		return
-	case s.interest == 0:
-		operation = unix.EPOLL_CTL_ADD
-	case interest == 0: // or a hang-up would be reported for ever
-		operation = unix.EPOLL_CTL_DEL
-	}
-	s.interest = interest
-	if unix.EpollCtl(s.poller.epoll, operation, int(s.fd), &unix.EpollEvent{Events: interest, Fd: s.fd}) != nil {
-		s.conn.writeFailed()
-		s.conn.loop.Defer(Func(s.conn.end))
-	}
-}
-
-func (s *socket) closeWrite() { _ = unix.Shutdown(int(s.fd), unix.SHUT_WR) }
-
-func (s *socket) close() {
-	s.poller.sockets[s.fd] = nil
-	_ = unix.Close(int(s.fd))
 }
