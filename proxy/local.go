@@ -74,8 +74,8 @@ func (s *session) runLocal(local localCommand, call *command.Call) bool {
 		}
 		s.background(func(ctx context.Context) func() {
 			given.refusal = func(args []string) []byte {
-				needed := server.Commands().Parse(resp.AppendCommand(nil, args...), nil)
-				return server.permits.refusal(ctx, id, &needed)
+				needed := server.Commands().Parse(resp.AppendCommand(nil, args...))
+				return server.permits.refusal(ctx, id, needed)
 			}
 			reply := server.answerLocal(ctx, local, given)
 			return func() { r.finish(reply) }

@@ -64,8 +64,8 @@ func (s *session) newLookup(raw, asIs []byte) *lookup {
 // begin keeps the raw command, which must not change until it is answered.
 func (l *lookup) begin(s *session, raw, asIs []byte) {
 	l.s, l.asIs = s, bytes.Clone(asIs)
-	l.room.call = s.w.commands.Parse(raw, l.room.args[:0])
-	l.call, l.items = &l.room.call, l.room.items[:0]
+	l.room.call.Args = l.room.args[:0]
+	l.call, l.items = s.w.commands.ParseInto(&l.room.call, raw), l.room.items[:0]
 	for _, key := range s.w.keysOf(l.call) {
 		name := l.call.Args[key.At]
 		if rule := s.w.rules.match(s.id.DB, name); rule != nil && !rule.passive {

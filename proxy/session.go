@@ -115,8 +115,8 @@ func (s *session) receiveOne(input []byte) int {
 	}
 	switch verdict {
 	case resp.Array:
-		s.w.call = s.w.commands.Parse(raw, s.w.call.Args)
-		if info := s.w.call.Info; s.dispatch(&s.w.call) {
+		call := s.w.commands.ParseInto(&s.w.call, raw)
+		if info := call.Info; s.dispatch(call) {
 			s.w.count(info)
 			return size
 		}

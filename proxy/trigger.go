@@ -129,8 +129,8 @@ func (s *session) sendProbed(call *command.Call, r *request) bool {
 	}
 	send(call, r)
 	for _, event := range probed {
-		probe := s.w.commands.Parse(event.Probe(), nil)
-		send(&probe, upstream.ReplyFunc(func(frame []byte) {
+		probe := s.w.commands.Parse(event.Probe())
+		send(probe, upstream.ReplyFunc(func(frame []byte) {
 			defer s.contain()
 			if frame != nil {
 				event.Probed(frame)
@@ -150,8 +150,8 @@ func (s *session) queueTrigger(call *command.Call, events []*jobs.Event) {
 		write.probed, _ = probes(events)
 	}
 	for _, event := range write.probed {
-		probe := s.w.commands.Parse(event.Probe(), nil)
-		s.own.Send(&probe, upstream.Ignore{})
+		probe := s.w.commands.Parse(event.Probe())
+		s.own.Send(probe, upstream.Ignore{})
 		tx.length++
 	}
 	if tx.trigger == nil {

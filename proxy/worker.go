@@ -70,6 +70,7 @@ func newWorker(server *Server, loop *netloop.Loop) *worker {
 
 func (w *worker) useCommands(table *command.Table) {
 	w.commands, w.counters = table, make([]prometheus.Counter, table.Len())
+	w.call.Info, w.reread.Info = nil, nil
 	w.fieldTTLs = table.Supports("hpttl")
 }
 
@@ -106,8 +107,7 @@ func (w *worker) flushCount() {
 
 // parseAgain parses a command that a request has kept. The result is valid until the next call.
 func (w *worker) parseAgain(raw []byte) *command.Call {
-	w.reread = w.commands.Parse(raw, w.reread.Args)
-	return &w.reread
+	return w.commands.ParseInto(&w.reread, raw)
 }
 
 // keysOf gives the call's keys. The result is valid until the next call.

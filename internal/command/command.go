@@ -95,6 +95,20 @@ type Info struct {
 	arity       int
 	keySpecs    []keySpec
 	subcommands map[string]*Info
+	// byName says that a command's first argument is enough to lead here.
+	byName bool
+}
+
+func (i *Info) goesBy(name []byte) bool {
+	if !i.byName || len(name) != len(i.Name) {
+		return false
+	}
+	for at, char := range name {
+		if toLower(char) != i.Name[at] {
+			return false
+		}
+	}
+	return true
 }
 
 // Has reports whether the command has any of the traits.
@@ -111,10 +125,16 @@ type Call struct {
 }
 
 // Parse makes the Call for raw, which must be one whole, canonical array.
-// It reuses the storage of args.
-func (t *Table) Parse(raw []byte, args [][]byte) Call {
-	_, args, _, _, _ = redcon.ReadNextCommand(raw, args)
-	return Call{Info: t.Lookup(args), Args: args, Raw: raw}
+func (t *Table) Parse(raw []byte) *Call { return t.ParseInto(new(Call), raw) }
+
+// ParseInto is Parse that reuses a Call of this Table, and the storage of its Args.
+func (t *Table) ParseInto(c *Call, raw []byte) *Call {
+	_, c.Args, _, _, _ = redcon.ReadNextCommand(raw, c.Args)
+	// Most commands are of the same kind as the one before.
+	if c.Raw = raw; c.Info == nil || !c.goesBy(c.Args[0]) {
+		c.Info = t.Lookup(c.Args)
+	}
+	return c
 }
 
 // Clone gives a Call that owns its bytes.

@@ -23,8 +23,7 @@ func learnFrom(t testing.TB, server *testenv.Redis) (*Table, []any) {
 }
 
 func (t *Table) call(line string) *Call {
-	call := t.Parse(resp.AppendCommand(nil, strings.Split(line, " ")...), nil)
-	return &call
+	return t.Parse(resp.AppendCommand(nil, strings.Split(line, " ")...))
 }
 
 func keyNames(call *Call) (names []string) {
@@ -191,4 +190,19 @@ func FuzzKeysLieAmongTheArguments(f *testing.F) {
 			require.LessOrEqual(t, len(call.HashFields()), len(call.Args))
 		}
 	})
+}
+
+func TestAReusedCallKeepsNothingOfTheCommandBefore(t *testing.T) {
+	table, _ := learnFrom(t, testenv.NewRedis(t))
+	lines := []string{
+		"GET a", "get b", "SET a b", "GETX a", "GE", "\x07ET a", "GET\x00 a", "unknown", "nosuch",
+		"CLIENT", "CLIENT ID", "client setname a", "client|id", "ID", "OBJECT FREQ a", "OBJECT",
+	}
+	var reused Call
+	for _, before := range lines {
+		for _, line := range lines {
+			table.ParseInto(&reused, table.call(before).Raw)
+			require.Equal(t, table.call(line), table.ParseInto(&reused, table.call(line).Raw), "%q after %q", line, before)
+		}
+	}
 }

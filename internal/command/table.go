@@ -70,20 +70,24 @@ func find(infos map[string]*Info, name []byte) *Info {
 		return nil
 	}
 	for i, char := range name {
-		if 'A' <= char && char <= 'Z' {
-			char += 'a' - 'A'
-		}
-		lower[i] = char
+		lower[i] = toLower(char)
 	}
 	return infos[string(lower[:len(name)])]
 }
 
+func toLower(char byte) byte {
+	if 'A' <= char && char <= 'Z' {
+		return char + 'a' - 'A'
+	}
+	return char
+}
+
 func (t *Table) add(name string) (info *Info, isNew bool) {
-	infos, short, fresh := t.commands, name, Info{}
+	infos, short, fresh := t.commands, name, Info{byName: true}
 	if parentName, sub, isSub := strings.Cut(name, "|"); isSub {
 		parent, _ := t.add(parentName)
 		if parent.subcommands == nil {
-			parent.subcommands = map[string]*Info{}
+			parent.subcommands, parent.byName = map[string]*Info{}, false
 		}
 		infos, short, fresh = parent.subcommands, sub, Info{Kind: parent.Kind, Access: parent.Access}
 	}

@@ -81,8 +81,8 @@ func TestTriggersMatchKeysAsScanDoes(t *testing.T) {
 		set := mustCompile(t, pattern, "sync", "count")
 		var matched []string
 		for _, key := range keys {
-			call := table.Parse(resp.AppendCommand(nil, "INCR", key), nil)
-			if len(set.Events(0, &call, call.AppendKeys(nil))) > 0 {
+			call := table.Parse(resp.AppendCommand(nil, "INCR", key))
+			if len(set.Events(0, call, call.AppendKeys(nil))) > 0 {
 				matched = append(matched, key)
 			}
 		}
@@ -95,8 +95,8 @@ func TestEventsAreTheKeysThatACommandWrites(t *testing.T) {
 	set := mustCompile(t, "*k*", "sync", "count")
 	table := f.Commands()
 	events := func(db int, args ...string) (keys []string) {
-		call := table.Parse(resp.AppendCommand(nil, args...), nil)
-		for _, event := range set.Events(db, &call, call.AppendKeys(nil)) {
+		call := table.Parse(resp.AppendCommand(nil, args...))
+		for _, event := range set.Events(db, call, call.AppendKeys(nil)) {
 			keys = append(keys, event.key)
 		}
 		return keys
@@ -109,9 +109,9 @@ func TestEventsAreTheKeysThatACommandWrites(t *testing.T) {
 	require.Empty(t, events(0, "EXPIRE", "k1", "10"))
 	require.Empty(t, events(0, "SET", "__rt:k", "v"))
 
-	call := table.Parse(resp.AppendCommand(nil, "SET", "other", "v"), nil)
+	call := table.Parse(resp.AppendCommand(nil, "SET", "other", "v"))
 	places := call.AppendKeys(nil)
-	require.Zero(t, testing.AllocsPerRun(10, func() { set.Events(0, &call, places) }))
+	require.Zero(t, testing.AllocsPerRun(10, func() { set.Events(0, call, places) }))
 }
 
 // Redis's own count of changes says whether each write did anything.
@@ -130,11 +130,11 @@ func TestWroteAgreesWithRedis(t *testing.T) {
 		{"SADD", "", "m"}, {"ZPOPMIN", ""}, {"INCRBY", "", "0"}, {"INCRBY", "", "x"},
 	} {
 		args[1] = fmt.Sprint("key", i)
-		call := table.Parse(resp.AppendCommand(nil, args...), nil)
+		call := table.Parse(resp.AppendCommand(nil, args...))
 		for range 2 {
 			before := changes()
 			reply := conn.Must(t, args...)
-			require.Equal(t, changes() != before, wrote(&call, []byte(reply)), "%v gave %q", args, reply)
+			require.Equal(t, changes() != before, wrote(call, []byte(reply)), "%v gave %q", args, reply)
 		}
 	}
 }

@@ -87,9 +87,9 @@ func (f fixture) batch(keys string, steps ...string) (results []any, errors []st
 
 // write sends a command as the proxy does, and gives the events without starting them.
 func (f fixture) write(set *Set, args ...string) []*Event {
-	call := f.Commands().Parse(resp.AppendCommand(nil, args...), nil)
+	call := f.Commands().Parse(resp.AppendCommand(nil, args...))
 	f.do(plain(args).([]any)...)
-	return set.Events(0, &call, call.AppendKeys(nil))
+	return set.Events(0, call, call.AppendKeys(nil))
 }
 
 // trigger starts the events together, and waits as the writer would.

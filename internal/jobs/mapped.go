@@ -87,7 +87,7 @@ func load(calls []*call) (err error) {
 // guard gives the commands that send w, in one MULTI if they are several.
 func (e *Engine) guard(ctx context.Context, w *write) []redis.Cmder {
 	w.reply, w.readiness = w.cmd(ctx), nil
-	parse := func(raw []byte) *redis.Cmd { return newCmd(ctx, e.Commands().Parse(raw, nil).Args) }
+	parse := func(raw []byte) *redis.Cmd { return newCmd(ctx, e.Commands().Parse(raw).Args) }
 	if !slices.ContainsFunc(w.uses, func(use store.Use) bool { return !use.Role.WholeValue() }) {
 		var cmds []redis.Cmder
 		for _, use := range w.uses {

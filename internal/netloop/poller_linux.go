@@ -16,7 +16,6 @@ type poller struct {
 	epoll, waker int
 	events       [256]unix.EpollEvent
 	ready        int
-	pieces       [piecesAtOnce][]byte
 	// sockets are by descriptor.
 	sockets []*socket
 	batch   batch

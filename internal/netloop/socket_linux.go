@@ -1,7 +1,6 @@
 package netloop
 
 import (
-	"errors"
 	"syscall"
 	"unsafe"
 
@@ -53,20 +52,31 @@ func (s *socket) sendNow(data []byte) int {
 	return 0
 }
 
+// sendPieces is transfer for output of several blocks.
+func (s *socket) sendPieces() (int, syscall.Errno) {
+	var room [piecesAtOnce][]byte
+	var vectors [piecesAtOnce]unix.Iovec
+	pieces := s.conn.out.peek(room[:0])
+	for i, piece := range pieces {
+		vectors[i].Base = &piece[0]
+		vectors[i].SetLen(len(piece))
+	}
+	n, _, errno := unix.RawSyscall(unix.SYS_WRITEV, uintptr(s.fd), uintptr(unsafe.Pointer(&vectors[0])), uintptr(len(pieces)))
+	return int(n), errno
+}
+
 func (s *socket) send() {
 	out := &s.conn.out
 	var n int
-	var err error
-	if first := out.head; first.next != nil {
-		n, err = unix.Writev(int(s.fd), out.peek(s.poller.pieces[:0]))
-	} else if sent, errno := s.transfer(unix.SYS_SENDTO, first.bytes()); errno != 0 {
-		err = errno
+	var errno syscall.Errno
+	if out.head.next == nil {
+		n, errno = s.transfer(unix.SYS_SENDTO, out.head.bytes())
 	} else {
-		n = sent
+		n, errno = s.sendPieces()
 	}
-	if err == nil {
+	if errno == 0 {
 		out.discard(n)
-	} else if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+	} else if errno != unix.EAGAIN && errno != unix.EINTR {
 		s.conn.writeFailed()
 	}
 	s.want(unix.EPOLLOUT, out.size > 0)

@@ -33,14 +33,14 @@ func TestRoutingDoesNotAllocate(t *testing.T) {
 		route := NewLanes(loop, topology, gauge, gauge).Route(Identity{}, Commands)
 
 		for _, args := range [][]string{{"GET", "a"}, {"MGET", "a", "b", "c", "d"}, {"DEL", "a", "b", "c", "d"}} {
-			call, answered := table.Parse(resp.AppendCommand(nil, args...), nil), 0
+			call, answered := table.Parse(resp.AppendCommand(nil, args...)), 0
 			reply := []byte(":1\r\n")
 			if args[0] == "MGET" {
 				reply = resp.Join(bytes.SplitAfter([]byte(":1\r\n:2\r\n:3\r\n:4\r\n"), []byte("\n"))[:4])
 			}
 			var to Receiver = ReplyFunc(func([]byte) { answered++ })
 			allocations := testing.AllocsPerRun(1000, func() {
-				route.Send(&call, to)
+				route.Send(call, to)
 				for _, lane := range route.set.pipes {
 					for lane.waiting.len() > 0 {
 						lane.Receive(reply)
