@@ -33,7 +33,7 @@ const (
 )
 
 // contender is one way to serve a load. Contenders of one name are configurations of one program:
-// the warm-up picks the fastest.
+// the fastest is reported.
 type contender struct {
 	name, config string
 	role         role
@@ -98,16 +98,15 @@ func runLoad(s *settings, source *source, l load) (result, error) {
 			samples[i] = append(samples[i], taken)
 		}
 	}
-	outcome := result{load: l}
-	for i, c := range contenders {
-		outcome.scores = append(outcome.scores, summarise(c, samples[i]))
-	}
-	return outcome, nil
+	all := resultOf(contenders, samples)
+	return result{load: l, scores: slices.DeleteFunc(slices.Clone(all.scores), all.outdone)}, nil
 }
 
-// warmUp runs every contender briefly, passes times in turn, and keeps the fastest configuration of each.
+// warmUp runs every contender briefly, passes times in turn. It keeps the fastest configuration
+// of each, and any other that is too close to the fastest rival for so short a trial to tell.
 func warmUp(contenders []contender, passes int, duration time.Duration) ([]contender, error) {
-	rates := make([][]float64, len(contenders))
+	const tooClose = 0.85
+	samples := make([][]sample, len(contenders))
 	for range passes {
 		for i, c := range contenders {
 			if err := c.prepareRun(); err != nil {
@@ -117,19 +116,15 @@ func warmUp(contenders []contender, passes int, duration time.Duration) ([]conte
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
-			rates[i] = append(rates[i], taken.rate())
+			samples[i] = append(samples[i], taken)
 		}
 	}
+	trial := resultOf(contenders, samples)
 	var kept []contender
-	best := map[string]float64{}
-	for n, c := range contenders {
-		rate := medianOf(rates[n])
-		if i := slices.IndexFunc(kept, func(k contender) bool { return k.name == c.name }); i < 0 {
-			kept = append(kept, c)
-		} else if rate > best[c.name] {
-			kept[i] = c
+	for i, s := range trial.scores {
+		if !trial.outdone(s) || s.rate >= tooClose*trial.inRole(rival).rate {
+			kept = append(kept, contenders[i])
 		}
-		best[c.name] = max(best[c.name], rate)
 	}
 	return kept, nil
 }

@@ -18,7 +18,7 @@ type backend struct {
 	cluster bool
 }
 
-// peer is another proxy. No one setting suits every load, so each has a few for the warm-up to choose from.
+// peer is another proxy. No one setting suits every load, so each has a few to choose from.
 type peer struct {
 	name, program string
 	optional      bool // no distribution packages it

@@ -30,6 +30,13 @@ type score struct {
 	proxyCPU, redisCPU, clientCPU float64
 }
 
+func resultOf(contenders []contender, samples [][]sample) (r result) {
+	for i, c := range contenders {
+		r.scores = append(r.scores, summarise(c, samples[i]))
+	}
+	return r
+}
+
 func summarise(c contender, samples []sample) score {
 	for i := range samples {
 		if s := &samples[i]; len(s.latencies) > 0 {
@@ -79,6 +86,11 @@ func (r result) best(keep func(score) bool) score {
 }
 
 func (r result) inRole(want role) score { return r.best(func(s score) bool { return s.role == want }) }
+
+// outdone reports whether another configuration of the same program was faster.
+func (r result) outdone(s score) bool {
+	return s.rate < r.best(func(other score) bool { return other.name == s.name }).rate
+}
 
 func (r result) brief() string {
 	var parts []string
