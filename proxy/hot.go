@@ -199,7 +199,7 @@ func (r *request) answerHot() {
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.
 func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
 	// A pipeline that mixes in writes would hardly use what was kept for it.
-	if s.own != nil || call.Has(command.Random) || s.queued > 1 && s.sinceWrite < writeShadow || s.passesHotBy(call, r.rule) {
+	if s.own != nil || call.Has(command.Random) || !s.alone && s.sinceWrite < writeShadow || s.passesHotBy(call, r.rule) {
 		return
 	}
 	for _, key := range keys {

@@ -230,8 +230,10 @@ func (s *session) dequeue() {
 	if w.spareCount < maxSpareRequests && cap(r.reply)+cap(r.raw) <= maxSpareBytes {
 		clear(r.hot)
 		clear(r.tickets)
-		*r = request{next: w.spareRequests, reply: r.reply[:0], raw: r.raw[:0], hot: r.hot[:0], tickets: r.tickets[:0]}
-		w.spareRequests = r
+		reply, raw, hot, tickets := r.reply[:0], r.raw[:0], r.hot[:0], r.tickets[:0]
+		*r = request{} // in place, which a literal with fields is not
+		r.reply, r.raw, r.hot, r.tickets = reply, raw, hot, tickets
+		r.next, w.spareRequests = w.spareRequests, r
 		w.spareCount++
 	}
 }

@@ -12,16 +12,22 @@ type Catalog struct {
 	Plans []*Plan
 	Bound bool
 
-	databases []*trie // few, so a scan beats a map
+	databases []*database // few, so a scan beats a map
+}
+
+type database struct {
+	number int
+	starts trie
 }
 
 // trie finds rules by the text at the start of their keys, and from there by the text at the end.
 type trie struct {
-	db       int
 	edges    []byte
 	children []*trie
 	endings  *trie
 	plans    []*Plan
+	// stem, in a trie of starts, is the text that must follow the edge which leads here.
+	stem []byte
 }
 
 func (t *trie) child(c byte) *trie {
@@ -38,6 +44,18 @@ func (t *trie) grow(c byte) *trie {
 		t.edges, t.children = append(t.edges, c), append(t.children, &trie{})
 	}
 	return t.child(c)
+}
+
+// shorten joins the nodes that offer no choice, as each costs a match several trips to memory.
+func (t *trie) shorten() {
+	for t.endings == nil && len(t.edges) == 1 {
+		stem := append(t.stem, t.edges...)
+		*t = *t.children[0]
+		t.stem = stem
+	}
+	for _, child := range t.children {
+		child.shorten()
+	}
 }
 
 // Unbound is the catalog to use while MySQL is unreachable: keys match, but loads fail.
@@ -58,8 +76,8 @@ func newCatalog(file *mapping.File, plans []*Plan, bound bool) *Catalog {
 	for _, plan := range plans {
 		at := c.root(plan.DB)
 		if at == nil {
-			at = &trie{db: plan.DB}
-			c.databases = append(c.databases, at)
+			c.databases = append(c.databases, &database{number: plan.DB})
+			at = c.root(plan.DB)
 		}
 		for _, b := range []byte(plan.Key.Prefix()) {
 			at = at.grow(b)
@@ -73,13 +91,16 @@ func newCatalog(file *mapping.File, plans []*Plan, bound bool) *Catalog {
 		}
 		at.plans = append(at.plans, plan)
 	}
+	for _, db := range c.databases {
+		db.starts.shorten()
+	}
 	return c
 }
 
 func (c *Catalog) root(db int) *trie {
-	for _, root := range c.databases {
-		if root.db == db {
-			return root
+	for _, known := range c.databases {
+		if known.number == db {
+			return &known.starts
 		}
 	}
 	return nil
@@ -91,7 +112,8 @@ func (c *Catalog) Match(db int, key []byte) (plan, nearMiss *Plan) {
 	if bytes.HasPrefix(key, []byte(mapping.ReservedPrefix)) {
 		return nil, nil
 	}
-	for start, at := 0, c.root(db); at != nil; start++ {
+	for start, at := 0, c.root(db); at != nil && bytes.HasPrefix(key[start:], at.stem); start++ {
+		start += len(at.stem)
 		for end, ending := len(key), at.endings; ending != nil; end-- {
 			for _, candidate := range ending.plans {
 				if plan != nil && plan.Index < candidate.Index {
