@@ -54,42 +54,51 @@ func (f fixture) await(t *testing.T, holds func() bool) {
 	}, patience, time.Millisecond)
 }
 
-// eachTransport runs a test against an echo that wrote "early" before it had a socket, and was attached with "read ".
+func startLoop(t *testing.T) fixture {
+	t.Helper()
+	loop, err := New()
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	stopped := make(chan struct{})
+	go func() { loop.Run(ctx); close(stopped) }()
+	f := fixture{loop: loop, stop: func() { cancel(); <-stopped }}
+	t.Cleanup(f.stop)
+	return f
+}
+
+// withEcho adds an echo that wrote "early" before it had a socket, and was attached with "read ".
+func (f fixture) withEcho(t *testing.T, wrap func(net.Conn) net.Conn) fixture {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	peer, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = peer.Close() })
+	require.NoError(t, peer.SetDeadline(time.Now().Add(patience)))
+	socket, err := listener.Accept()
+	require.NoError(t, err)
+
+	f.peer = peer.(*net.TCPConn)
+	f.on(func() {
+		echo := &lineEcho{}
+		f.conn = f.loop.NewConn(echo)
+		echo.conn = f.conn
+		f.conn.Write([]byte("early "))
+		f.conn.Attach(wrap(socket), []byte("read "))
+	})
+	f.write(t, []byte("line\n"))
+	f.expect(t, "early read line\n")
+	return f
+}
+
 func eachTransport(t *testing.T, test func(*testing.T, fixture)) {
 	t.Helper()
-	for _, name := range []string{"plain", "pumped"} {
-		t.Run(name, func(t *testing.T) {
-			listener, err := net.Listen("tcp", "127.0.0.1:0")
-			require.NoError(t, err)
-			defer listener.Close()
-			peer, err := net.Dial("tcp", listener.Addr().String())
-			require.NoError(t, err)
-			defer peer.Close()
-			require.NoError(t, peer.SetDeadline(time.Now().Add(patience)))
-			socket, err := listener.Accept()
-			require.NoError(t, err)
-			if name == "pumped" {
-				socket = hidden{socket}
-			}
-
-			loop, err := New()
-			require.NoError(t, err)
-			ctx, cancel := context.WithCancel(t.Context())
-			stopped := make(chan struct{})
-			go func() { loop.Run(ctx); close(stopped) }()
-			f := fixture{loop: loop, peer: peer.(*net.TCPConn), stop: func() { cancel(); <-stopped }}
-			defer f.stop()
-			f.on(func() {
-				echo := &lineEcho{}
-				f.conn = loop.NewConn(echo)
-				echo.conn = f.conn
-				f.conn.Write([]byte("early "))
-				f.conn.Attach(socket, []byte("read "))
-			})
-			f.write(t, []byte("line\n"))
-			f.expect(t, "early read line\n")
-			test(t, f)
-		})
+	for name, wrap := range map[string]func(net.Conn) net.Conn{
+		"plain":  func(socket net.Conn) net.Conn { return socket },
+		"pumped": func(socket net.Conn) net.Conn { return hidden{socket} },
+	} {
+		t.Run(name, func(t *testing.T) { test(t, startLoop(t).withEcho(t, wrap)) })
 	}
 }
 
