@@ -28,24 +28,36 @@ type refresher struct {
 	started time.Time
 
 	readsMu sync.Mutex
-	// reads holds, for each slot, half of a key's hash and the tick of its last
-	// read. A key that loses its slot to another is only refreshed less surely.
-	reads []uint64
+	// reads has the tick of each key's last read. A key that it forgets is only refreshed less surely.
+	reads sketch
 
 	mu    sync.Mutex
 	tick  uint32
 	due   map[uint32][]cohort
 	bytes int
-	// latest holds, for each slot, half of a key's hash and half of the expiry that it was last stored with.
-	latest []uint64
+	// latest has half of the expiry that each key was last stored with.
+	latest sketch
 	// outdated counts the keys stored again in this tick.
 	outdated int
+}
+
+// sketch maps keys' hashes to numbers in fixed memory. A key loses its slot to the next that needs it.
+type sketch []struct{ tag, value uint32 }
+
+func (s sketch) set(hash uint64, value uint32) {
+	slot := &s[hash%slots]
+	slot.tag, slot.value = uint32(hash>>32), value
+}
+
+func (s sketch) get(hash uint64) (value uint32, known bool) {
+	slot := s[hash%slots]
+	return slot.value, slot.tag == uint32(hash>>32)
 }
 
 func newRefresher() *refresher {
 	return &refresher{
 		seed: maphash.MakeSeed(), started: time.Now(), due: map[uint32][]cohort{},
-		reads: make([]uint64, slots), latest: make([]uint64, slots),
+		reads: make(sketch, slots), latest: make(sketch, slots),
 	}
 }
 
@@ -69,11 +81,11 @@ func (l *ReadLog) Note(key []byte) {
 // Flush passes the reads on. In one loop, their trips to memory overlap.
 func (l *ReadLog) Flush() {
 	r := l.refresher
-	tick := uint64(r.tickAt(time.Now()))
+	tick := r.tickAt(time.Now())
 	r.readsMu.Lock()
 	defer r.readsMu.Unlock()
 	for _, hash := range l.hashes {
-		r.reads[hash%slots] = hash>>32<<32 | tick
+		r.reads.set(hash, tick)
 	}
 	l.hashes = l.hashes[:0]
 }
@@ -93,11 +105,12 @@ func (r *refresher) schedule(loader *Loader, now time.Time, fills []store.Fill, 
 			c.packed = make([]byte, 0, (len(fills)-i)*(len(fill.Key)+binary.MaxVarintLen64))
 		}
 		m := member{key: []byte(fill.Key), byField: fill.HasField, expiry: stored[i].Expiry}
-		slot, stamp := r.stamp(c, m)
-		if outdates(stamp, *slot) {
+		hash := r.hashOf(c, m)
+		if r.storedOtherwise(hash, m) {
 			r.outdated++
 		}
-		*slot, c.packed, life = stamp, m.appendTo(c.packed), min(life, fill.Life)
+		r.latest.set(hash, uint32(m.expiry))
+		c.packed, life = m.appendTo(c.packed), min(life, fill.Life)
 	}
 	if c.packed != nil && r.bytes < maxScheduledBytes {
 		lead := max(life/10, min(life/4, loader.plan.Timeout))
@@ -108,13 +121,15 @@ func (r *refresher) schedule(loader *Loader, now time.Time, fills []store.Fill, 
 	}
 }
 
-// stamp gives the member's slot in latest, and what that holds until the key is stored again.
-func (r *refresher) stamp(c cohort, m member) (slot *uint64, stamp uint64) {
-	hash := maphash.Bytes(r.seed, m.key) + uint64(c.loader.plan.DB)
-	return &r.latest[hash%slots], hash>>32<<32 | uint64(uint32(m.expiry))
+func (r *refresher) hashOf(c cohort, m member) uint64 {
+	return maphash.Bytes(r.seed, m.key) + uint64(c.loader.plan.DB)
 }
 
-func outdates(later, earlier uint64) bool { return later != earlier && later>>32 == earlier>>32 }
+// storedOtherwise reports whether the member's key was last stored with another expiry.
+func (r *refresher) storedOtherwise(hash uint64, m member) bool {
+	expiry, known := r.latest.get(hash)
+	return known && expiry != uint32(m.expiry)
+}
 
 // prune takes the keys that have been stored again out of a tick's cohorts, and says how many it looked at.
 func (r *refresher) prune(tick uint32) (seen int) {
@@ -123,7 +138,7 @@ func (r *refresher) prune(tick uint32) (seen int) {
 	for _, c := range r.due[tick] {
 		r.bytes, packed = r.bytes-c.weight(), packed[:0]
 		for m := range c.members() {
-			if slot, stamp := r.stamp(c, m); !outdates(*slot, stamp) {
+			if !r.storedOtherwise(r.hashOf(c, m), m) {
 				packed = m.appendTo(packed)
 			}
 			seen++
@@ -175,8 +190,7 @@ func (r *refresher) appendRead(flights []*flight, c cohort) []*flight {
 	r.readsMu.Lock()
 	defer r.readsMu.Unlock()
 	for m := range c.members() {
-		hash := maphash.Bytes(r.seed, m.key)
-		if read := r.reads[hash%slots]; read>>32 == hash>>32 && uint32(read) >= c.since {
+		if read, known := r.reads.get(maphash.Bytes(r.seed, m.key)); known && read >= c.since {
 			flights = append(flights, &flight{target: source.Target{Key: string(m.key), HasField: m.byField}, claim: store.RefreshClaim(m.expiry)})
 		}
 	}
