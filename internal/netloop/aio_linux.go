@@ -45,7 +45,26 @@ func (a *aio) open() {
 	for i := range a.pointers {
 		a.pointers[i] = &a.requests[i]
 	}
+	if !a.works() {
+		a.close()
+	}
 }
+
+// works tries it out: a seccomp filter may refuse any one of the calls, and gVisor takes only files.
+func (a *aio) works() bool {
+	if _, errno := a.collect(0); errno != 0 {
+		return false
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(pair[0])
+	defer unix.Close(pair[1])
+	return a.run(aioWrite, []*socket{{fd: int32(pair[0])}}, func(int) []byte { return trialBytes })[0] > 0
+}
+
+var trialBytes = []byte{0}
 
 func (a *aio) close() {
 	if a.context != 0 {
@@ -67,20 +86,20 @@ func (a *aio) run(operation uint16, sockets []*socket, buffer func(i int) []byte
 	moved = a.moved[:len(sockets)]
 	clear(moved)
 	submitted, _, _ := unix.RawSyscall(unix.SYS_IO_SUBMIT, a.context, uintptr(len(sockets)), uintptr(unsafe.Pointer(&a.pointers[0])))
-	refused := false
 	for left := int(submitted); left > 0; {
-		done, _, errno := unix.RawSyscall6(unix.SYS_IO_GETEVENTS, a.context, uintptr(left), uintptr(left), uintptr(unsafe.Pointer(&a.events[0])), 0, 0)
-		if errno == unix.EINTR {
-			continue
+		events, errno := a.collect(left)
+		if errno != 0 && errno != unix.EINTR {
+			panic("io_getevents: " + errno.Error()) // to go on would lose or repeat bytes
 		}
-		for _, event := range a.events[:done] {
+		for _, event := range events {
 			moved[event.tag] = max(int(event.result), 0)
-			refused = refused || event.result == -int64(unix.ESPIPE) // gVisor takes only files
 		}
-		left -= int(done)
-	}
-	if refused {
-		a.close()
+		left -= len(events)
 	}
 	return moved
+}
+
+func (a *aio) collect(count int) ([]aioEvent, unix.Errno) {
+	done, _, errno := unix.RawSyscall6(unix.SYS_IO_GETEVENTS, a.context, uintptr(count), uintptr(count), uintptr(unsafe.Pointer(&a.events[0])), 0, 0)
+	return a.events[:max(int(done), 0)], errno
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -154,4 +156,36 @@ func TestADescriptorClosedDuringATurnIsNotRead(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, len("another's"), left)
 	})
+}
+
+func TestARefusedCallTurnsBatchesOff(t *testing.T) {
+	for _, call := range []uint32{unix.SYS_IO_SETUP, unix.SYS_IO_SUBMIT, unix.SYS_IO_GETEVENTS} {
+		var a aio
+		refused := make(chan error)
+		go func() {
+			runtime.LockOSThread() // the thread ends with the goroutine, and its filter with it
+			err := refuseOnThisThread(call)
+			a.open()
+			refused <- err
+		}()
+		require.NoError(t, <-refused)
+		require.Zero(t, a.context, "call %d", call)
+	}
+}
+
+func refuseOnThisThread(call uint32) error {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
 }

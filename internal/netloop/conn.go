@@ -103,7 +103,7 @@ func (c *Conn) Redeliver() {
 	}
 }
 
-// Pause stops or resumes reading from the socket.
+// Pause stops or resumes reading from the socket. A read that is under way is still delivered.
 func (c *Conn) Pause(paused bool) {
 	if c.paused != paused {
 		c.paused = paused

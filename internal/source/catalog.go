@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"slices"
 
 	"readthrough/internal/mapping"
 )
@@ -49,9 +50,8 @@ func (t *trie) grow(c byte) *trie {
 // shorten joins the nodes that offer no choice, as each costs a match several trips to memory.
 func (t *trie) shorten() {
 	for t.endings == nil && len(t.edges) == 1 {
-		stem := append(t.stem, t.edges...)
+		t.children[0].stem = slices.Concat(t.stem, t.edges)
 		*t = *t.children[0]
-		t.stem = stem
 	}
 	for _, child := range t.children {
 		child.shorten()
