@@ -64,17 +64,18 @@ func (a *aio) works() bool {
 	return a.run(aioWrite, []*socket{{fd: int32(pair[0])}}, func(int) []byte { return trialBytes })[0] > 0
 }
 
+// trialBytes is not a local, which could be on a stack that moves.
 var trialBytes = []byte{0}
 
 func (a *aio) close() {
 	if a.context != 0 {
-		go unix.Syscall(unix.SYS_IO_DESTROY, a.context, 0, 0) //nolint:errcheck // it takes the kernel tens of milliseconds
+		go unix.Syscall(unix.SYS_IO_DESTROY, a.context, 0, 0) //nolint:errcheck // it may block, and nothing depends on it
 		a.context = 0
 	}
 }
 
 // run gives the bytes moved for each socket: 0 after any failure, which a plain call will meet again.
-// The buffers must be on the heap, where they don't move.
+// The buffers must not be on a stack, which may move.
 func (a *aio) run(operation uint16, sockets []*socket, buffer func(i int) []byte) (moved []int) {
 	for i, s := range sockets {
 		data := buffer(i)
