@@ -69,7 +69,7 @@ func (l *lookup) begin(s *session, raw, asIs []byte) {
 	for _, key := range s.w.keysOf(l.call) {
 		name := l.call.Args[key.At]
 		if rule := s.w.rules.match(s.id.DB, name); rule != nil && !rule.passive {
-			entry := store.Entry{Plan: rule.Plan, Target: store.TargetsOf(l.call, name, rule.Plan)[0]}
+			entry := store.Entry{Plan: rule.Plan, Target: store.FirstTarget(l.call, name, rule.Plan)}
 			l.items = append(l.items, item{lookup: l, rule: rule, entry: entry, at: key.At, cold: true})
 		}
 	}

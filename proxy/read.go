@@ -184,7 +184,7 @@ func (r *request) passiveAnswered(frame []byte) {
 	case r.rule.Shadow:
 		call := r.s.w.parseAgain(r.raw)
 		key, _ := call.FirstKey()
-		r.s.w.server.Shadow.Observe(r.rule.Plan, store.TargetsOf(call, key, r.rule.Plan)[0])
+		r.s.w.server.Shadow.Observe(r.rule.Plan, store.FirstTarget(call, key, r.rule.Plan))
 	default:
 		r.keepHot(frame)
 	}

@@ -28,11 +28,13 @@ type user struct {
 	full error
 }
 
-// touchOf finds the mapped keys of a well-formed call.
-func (w *worker) touchOf(call *command.Call, db int) (t touch) {
+// touchOf finds the mapped keys of a well-formed call. The result is valid until the next call.
+func (w *worker) touchOf(call *command.Call, db int) touch {
 	if len(w.rules.rules) == 0 || !store.Concerns(call) {
-		return t
+		return touch{}
 	}
+	t := &w.touched
+	t.uses, t.users = t.uses[:0], t.users[:0]
 	reads := call.Access == command.Read || call.Name == "getex"
 	for _, key := range w.keysOf(call) {
 		name := call.Args[key.At]
@@ -49,13 +51,16 @@ func (w *worker) touchOf(call *command.Call, db int) (t touch) {
 		if rule.passive {
 			continue
 		}
-		for i, target := range store.TargetsOf(call, name, rule.Plan) {
+		var room [1]source.Target
+		for i, target := range store.AppendTargets(room[:0], call, name, rule.Plan) {
 			t.uses = append(t.uses, store.Use{Plan: rule.Plan, Target: target, Role: role})
 			t.users = append(t.users, user{rule: rule, reads: reads && i == 0})
 		}
 	}
-	return t
+	return *t
 }
+
+func (t *touch) clone() touch { return touch{slices.Clone(t.uses), slices.Clone(t.users)} }
 
 func (t *touch) add(later touch) {
 	t.uses, t.users = append(t.uses, later.uses...), append(t.users, later.users...)

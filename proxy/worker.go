@@ -50,6 +50,7 @@ type worker struct {
 	requests              uint
 	call, reread, hotCall command.Call
 	keys                  []command.Key
+	touched               touch
 	scratch               []byte
 	found                 []*hotcache.Reply
 }
@@ -149,7 +150,7 @@ func (w *worker) Loaded(requests []*backfill.Request) {
 
 func (w *worker) review() {
 	// Reused storage must not keep a large command's buffer alive.
-	w.call, w.reread, w.keys, w.scratch, w.found = command.Call{}, command.Call{}, nil, nil, nil
+	w.call, w.reread, w.keys, w.scratch, w.found, w.touched = command.Call{}, command.Call{}, nil, nil, nil, touch{}
 	w.reads.Flush()
 	w.enforceMemoryLimits()
 	if w.draining {

@@ -42,7 +42,7 @@ func (s *session) write(call *command.Call) bool {
 	case len(touched.uses) == 0, guarded && !s.w.lanes.Together(call): // the latter gets CROSSSLOT
 		return s.forward(call, nil)
 	case guarded && !s.mayGuard(call):
-		return s.loadFirst(call, touched)
+		return s.loadFirst(call, touched.clone())
 	case !s.connectFor(call):
 		return false
 	case !guarded && s.trusted && s.own == nil:
@@ -66,7 +66,7 @@ func (s *session) revoke(route *upstream.Route, touched touch, to upstream.Recei
 }
 
 func (b *writeBatch) add(call *command.Call, touched touch) {
-	b.writes = append(b.writes, &batchedWrite{call: call.Clone(), request: b.s.enqueue(call), touch: touched})
+	b.writes = append(b.writes, &batchedWrite{call: call.Clone(), request: b.s.enqueue(call), touch: touched.clone()})
 }
 
 // extendBatch adds the call to the open batch, if it may go along.

@@ -39,7 +39,7 @@ func (e *Engine) findMapped(db int, c *call) {
 				c.loaders = map[*source.Plan]*backfill.Loader{}
 			}
 			c.loaders[plan] = loader
-			for _, target := range store.TargetsOf(&c.Call, key, plan) {
+			for _, target := range store.AppendTargets(nil, &c.Call, key, plan) {
 				entry := store.Entry{Plan: plan, Target: target}
 				c.uses = append(c.uses, store.Use{Entry: entry, Role: store.RoleOf(&c.Call, place.Use, plan)})
 			}

@@ -44,17 +44,22 @@ func Concerns(call *command.Call) bool {
 	return call.Access > command.Peek && (call.Access != command.Expire || deletes(call))
 }
 
-// TargetsOf gives the entries of one key that the call needs.
-func TargetsOf(call *command.Call, key []byte, rule *source.Plan) []source.Target {
+// AppendTargets appends the entries of one key that the call needs.
+func AppendTargets(targets []source.Target, call *command.Call, key []byte, rule *source.Plan) []source.Target {
 	whole := source.Target{Key: string(key)}
 	if rule.Field == nil || call.HashFields() == nil {
-		return []source.Target{whole}
+		return append(targets, whole)
 	}
-	var targets []source.Target
 	for _, field := range call.HashFields() {
 		targets = append(targets, source.Target{Key: whole.Key, Field: string(field), HasField: true})
 	}
 	return targets
+}
+
+// FirstTarget is the first of AppendTargets.
+func FirstTarget(call *command.Call, key []byte, rule *source.Plan) source.Target {
+	var room [1]source.Target
+	return AppendTargets(room[:0], call, key, rule)[0]
 }
 
 // RoleOf says what the call does to one of its keys.
