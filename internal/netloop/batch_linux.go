@@ -5,6 +5,8 @@ import "slices"
 // Entering and leaving the kernel is much of what a small read or write costs, so those of one turn are made together.
 
 const (
+	// batchSize is the most sockets that are read or written together.
+	batchSize = 64
 	// smallestBatch pays for the two system calls that a batch takes.
 	smallestBatch = 4
 	// slotSize is the most that is read from a socket in a batch. It is no power of two, so that slots don't share cache sets.
@@ -18,16 +20,14 @@ type batch struct {
 	slots   [batchSize][slotSize]byte
 }
 
-func (b *batch) pays(sockets []*socket) bool {
-	return len(sockets) >= smallestBatch && b.aio.context != 0
-}
+func (b *batch) pays(sockets int) bool { return sockets >= smallestBatch && b.aio.context != 0 }
 
 // read reads from each of the sockets once.
 func (b *batch) read(sockets []*socket) {
 	// A descriptor that a handler has closed may be someone else's by now.
 	sockets = slices.DeleteFunc(sockets, func(s *socket) bool { return s.conn.closed })
 	var moved []int
-	if b.pays(sockets) {
+	if b.pays(len(sockets)) {
 		moved = b.aio.run(aioRead, sockets, func(i int) []byte { return b.slots[i][:] })
 	}
 	for i, s := range sockets {
@@ -41,16 +41,27 @@ func (b *batch) read(sockets []*socket) {
 	clear(sockets)
 }
 
+// flush flushes the Conns in order.
+func (p *poller) flush(conns []*Conn) {
+	for some := range slices.Chunk(conns, batchSize) {
+		if p.batch.pays(len(some)) {
+			p.batch.sendAhead(some)
+		}
+		for _, conn := range some {
+			conn.flush()
+		}
+	}
+}
+
 // sendAhead sends the output of those of the Conns that have little. Whatever it leaves is for their flush.
-func (p *poller) sendAhead(conns []*Conn) {
-	b := &p.batch
+func (b *batch) sendAhead(conns []*Conn) {
 	sockets := b.members[:0]
 	for _, c := range conns {
 		if s, plain := c.transport.(*socket); plain && c.mayFlush() && !c.backedUp && c.out.size > 0 && c.out.head.next == nil {
 			sockets = append(sockets, s)
 		}
 	}
-	if b.pays(sockets) {
+	if b.pays(len(sockets)) {
 		for i, moved := range b.aio.run(aioWrite, sockets, func(i int) []byte { return sockets[i].conn.out.head.bytes() }) {
 			sockets[i].conn.out.discard(moved)
 		}

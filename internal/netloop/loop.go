@@ -16,9 +16,6 @@ import (
 // TickInterval is how often the functions given to OnTick run.
 const TickInterval = 50 * time.Millisecond
 
-// batchSize is the most sockets that are read or written together.
-const batchSize = 64
-
 // Task is work for the loop's goroutine.
 type Task interface{ Run() }
 
@@ -142,11 +139,8 @@ func (l *Loop) settle() {
 
 func (l *Loop) flushAll(conns *[]*Conn) {
 	for done := 0; done < len(*conns); { // it grows meanwhile
-		some := (*conns)[done:min(done+batchSize, len(*conns))]
-		l.poller.sendAhead(some)
-		for _, conn := range some {
-			conn.flush()
-		}
+		some := (*conns)[done:]
+		l.poller.flush(some)
 		done += len(some)
 	}
 	clear(*conns)

@@ -24,5 +24,10 @@ func (p *poller) wait(limit time.Duration) (woken bool) {
 func (p *poller) wake()                           { p.woken <- struct{}{} }
 func (p *poller) adopt(*Conn, net.Conn) transport { return nil }
 func (p *poller) dispatch()                       {}
-func (p *poller) sendAhead([]*Conn)               {}
 func (p *poller) close()                          {}
+
+func (p *poller) flush(conns []*Conn) {
+	for _, conn := range conns {
+		conn.flush()
+	}
+}
