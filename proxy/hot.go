@@ -15,8 +15,9 @@ import (
 
 const (
 	shortTTL       = 10 * time.Second
-	writeShadow    = 64
 	lookaheadBytes = 4 << 10
+	// A write casts its shadow over this many pipelined reads, and over more while the cache is losing.
+	writeShadow, longWriteShadow = 64, 512
 )
 
 // hitTally adds up a run of hot hits of one rule, as each atomic addition waits for memory.
@@ -51,6 +52,11 @@ func (s *session) mayReadHot() bool {
 // passesHotBy reports whether the cache is losing, and a hit would save this read next to nothing.
 func (s *session) passesHotBy(call *command.Call, rule *rule) bool {
 	return s.alone && s.w.hot.Losing() && rule.HotStaleness == 0 && call.Name != "mget"
+}
+
+// mixesInWrites reports whether the read is of a pipeline that would hardly use what was kept for it.
+func (s *session) mixesInWrites() bool {
+	return !s.alone && (s.sinceWrite < writeShadow || s.sinceWrite < longWriteShadow && s.w.hot.Losing())
 }
 
 // readHot starts a read that the hot cache has the reply to, if it has.
@@ -198,8 +204,7 @@ func (r *request) answerHot() {
 
 // admit tells the hot cache of a read that goes to Redis, and takes its tickets.
 func (s *session) admit(r *request, call *command.Call, keys []command.Key) {
-	// A pipeline that mixes in writes would hardly use what was kept for it.
-	if s.own != nil || call.Has(command.Random) || !s.alone && s.sinceWrite < writeShadow || s.passesHotBy(call, r.rule) {
+	if s.own != nil || call.Has(command.Random) || s.mixesInWrites() || s.passesHotBy(call, r.rule) {
 		return
 	}
 	for _, key := range keys {

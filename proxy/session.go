@@ -109,7 +109,7 @@ func (s *session) receiveOne(input []byte) int {
 	}
 	size, verdict := s.guard.Next(input)
 	raw := input[:size]
-	s.alone = size == len(input) && s.queued == 0
+	s.alone = size == len(input) && s.queued == 0 && !s.redelivering
 	if verdict == resp.Inline {
 		raw, verdict = inlineToArray(raw, s.guard.BeforeAuth)
 	}

@@ -76,7 +76,7 @@ func (w *worker) useCommands(table *command.Table) {
 }
 
 func (w *worker) adopt(socket net.Conn, greeting []byte) {
-	s := &session{w: w, replySize: unknownReplySize, sinceWrite: writeShadow}
+	s := &session{w: w, replySize: unknownReplySize, sinceWrite: longWriteShadow}
 	s.reachedAt = cmp.Or(w.server.Announce, socket.LocalAddr().String())
 	s.become(upstream.Identity{})
 	s.remote = isRemote(socket.RemoteAddr())

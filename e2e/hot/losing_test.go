@@ -2,6 +2,7 @@ package hot
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,26 +11,73 @@ import (
 	"readthrough/internal/testenv"
 )
 
+func sendPipeline(t *testing.T, conn *testenv.Conn, lines ...string) {
+	t.Helper()
+	require.NoError(t, conn.SendRaw(testenv.EncodeLines(lines...)))
+	for range lines {
+		require.Contains(t, []string{testenv.Bulk("v"), testenv.Bulk("even"), testenv.Bulk("two"), "+PONG\r\n"}, conn.Next(t))
+	}
+}
+
+// causeLoss changes many keys that have just been admitted. The other reads go along with theirs.
+func (s *stack) causeLoss(t *testing.T, reads ...string) {
+	t.Helper()
+	change := []string{"MSET"}
+	for id := range 500 {
+		change, reads = append(change, fmt.Sprint("name:", id), "v"), append(reads, fmt.Sprint("GET name:", id))
+	}
+	s.direct.Must(t, slices.Concat([]string{"MSETNX"}, change[1:])...)
+	for range 3 { // enough to be admitted, and not to pay off
+		sendPipeline(t, s.conn, reads...)
+	}
+	s.direct.Must(t, change...)
+}
+
+// keepsFor reports whether a new key gets hot for a client that pipelines that many reads of it after each write.
+// It is given longer than a key takes whose client never writes.
+func (s *stack) keepsFor(t *testing.T, reads int) bool {
+	t.Helper()
+	s.freshID += 2
+	key, control := fmt.Sprint("name:-", s.freshID), fmt.Sprint("name:-", s.freshID+1)
+	s.direct.Must(t, "MSET", key, "v", control, "v")
+	writer, deadline := testenv.NewConn(t, s.proxy.Addr), time.Now().Add(patience)
+	hits := func(conn *testenv.Conn, key string) bool {
+		before := s.hotHits(t)
+		sendPipeline(t, conn, slices.Repeat([]string{"GET " + key}, reads)...)
+		return s.hotHits(t) > before
+	}
+	for controlHits := 0; controlHits < 3; {
+		require.True(t, time.Now().Before(deadline), "never hot")
+		if writer.Must(t, "SET", "unmapped", "v"); hits(writer, key) {
+			return true
+		}
+		if hits(s.conn, control) {
+			controlHits++
+		}
+	}
+	return false
+}
+
+func TestPipelinesThatMixInWritesAdmitNothing(t *testing.T) {
+	t.Parallel()
+	s := newStack(t)
+	require.False(t, s.keepsFor(t, 60))
+	require.True(t, s.keepsFor(t, 100))
+	for deadline := time.Now().Add(patience); ; {
+		if s.causeLoss(t); !s.keepsFor(t, 100) {
+			return
+		}
+		require.True(t, time.Now().Before(deadline), "a losing cache should want more reads between writes")
+	}
+}
+
 func TestSingleReadsPassALosingCacheBy(t *testing.T) {
 	t.Parallel()
 	s := newStack(t)
 	const exact, stale, singles = "HGET item:2 note", "GET stale:2", 5
-	change, reads := []string{"MSET"}, []string{exact, stale}
-	for id := range 500 {
-		change, reads = append(change, fmt.Sprint("name:", id), "v"), append(reads, fmt.Sprint("GET name:", id))
-	}
-	s.direct.Must(t, change...)
-	send := func(lines ...string) {
-		require.NoError(t, s.conn.SendRaw(testenv.EncodeLines(lines...)))
-		for range lines {
-			require.Contains(t, []string{testenv.Bulk("v"), testenv.Bulk("even"), testenv.Bulk("two"), "+PONG\r\n"}, s.conn.Next(t))
-		}
-	}
+	send := func(lines ...string) { sendPipeline(t, s.conn, lines...) }
 	hotHitsAfterChanges := func() int {
-		for range 3 { // enough to be admitted, and not to pay off
-			send(reads...)
-		}
-		s.direct.Must(t, change...)
+		s.causeLoss(t, exact, stale)
 		before := s.hotHits(t)
 		send(exact, exact)
 		for range singles {

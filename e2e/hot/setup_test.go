@@ -36,6 +36,7 @@ type stack struct {
 	redis        *testenv.Redis
 	proxy        *testenv.Proxy
 	conn, direct *testenv.Conn
+	freshID      int
 }
 
 func newStack(t *testing.T, args ...string) *stack {

@@ -73,7 +73,7 @@ func (s *roundStarter) Run() {
 		c.saving -= pingCost
 	}
 	c.skipped = c.saving < 0
-	c.balance += max(c.saving, 0)
+	c.ledger.book(max(c.saving, 0))
 	c.unanswered, c.saving = 1, 0
 	for _, t := range c.wanted {
 		if t.wanted = false; t.conn != nil && !c.skipped {

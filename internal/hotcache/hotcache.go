@@ -50,8 +50,8 @@ type Cache struct {
 	size, capacity int
 	trackers       map[*upstream.Node]*tracker
 	admission      admission
+	ledger         ledger
 	barrier
-	ledger
 
 	// reviewed is the last bucket that review looked at.
 	reviewed                       uint32
@@ -77,7 +77,7 @@ func (c *Cache) Forget(name []byte) {
 		return
 	}
 	c.metrics.HotInvalidations.Inc()
-	c.balance -= announcementCost
+	c.ledger.book(-announcementCost)
 	if k.hits() < hitsToPayOff {
 		c.admission.penalize(name, c.loop.Now())
 	}
@@ -140,7 +140,7 @@ func (c *Cache) review() {
 	const sample = 200
 	now, seen := c.loop.Now(), 0
 	c.sendRenewals()
-	c.reviewLedger()
+	c.ledger.review(now)
 	for range sample {
 		c.reviewed++
 		for reply := *c.replies.bucket(c.reviewed); reply != nil; reply = reply.next {

@@ -123,6 +123,7 @@ func (t Ticket) Valid() bool { return t.key != nil && t.key.armed }
 // that are read often, and gives a valid ticket for those that are armed.
 // fieldTTLs says that the key may be a hash whose fields expire.
 func (c *Cache) Admit(name []byte, db int, fieldTTLs bool, rule any) Ticket {
+	c.ledger.noteMiss()
 	now := c.loop.Now()
 	k := c.keys[string(name)]
 	switch {
