@@ -62,8 +62,11 @@ func TestPipelinesThatMixInWritesAdmitNothing(t *testing.T) {
 	t.Parallel()
 	s := newStack(t)
 	require.False(t, s.keepsFor(t, 60))
-	require.True(t, s.keepsFor(t, 100))
-	for deadline := time.Now().Add(patience); ; {
+	deadline := time.Now().Add(patience)
+	for !s.keepsFor(t, 100) {
+		require.True(t, time.Now().Before(deadline), "100 reads between writes should do")
+	}
+	for {
 		if s.causeLoss(t); !s.keepsFor(t, 100) {
 			return
 		}

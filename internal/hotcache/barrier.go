@@ -28,7 +28,7 @@ type barrier struct {
 
 // Cover makes the next barrier speak for the reply.
 func (c *Cache) Cover(reply *Reply) {
-	c.saving += readCost + len(reply.Frame())
+	c.saving += reply.saving()
 	if t := reply.tracker; !t.wanted {
 		t.wanted = true
 		c.wanted = append(c.wanted, t)
@@ -53,7 +53,11 @@ func (c *Cache) Fresh(reply *Reply, staleness time.Duration) bool {
 			c.Cover(reply)
 		}
 	}
-	return age <= staleness
+	if age > staleness {
+		return false
+	}
+	c.ledger.book(reply.saving())
+	return true
 }
 
 func (c *Cache) startSoon() {

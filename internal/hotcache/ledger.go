@@ -16,13 +16,17 @@ const (
 	shortestRest, longestRest = 2 * time.Second, 32 * time.Second
 )
 
+// saving is what a hit on the reply spares Redis and the lane.
+func (r *Reply) saving() int { return readCost + len(r.Frame()) }
+
 // ledger sets what hits save against what changes cost. The cache rests after a loss, and then tries again.
 type ledger struct {
 	// balance shows a loss quickly. Misses don't count against it, as a cache that is filling has many.
 	balance int
 	// profit is all savings less all costs since the last rest.
-	profit       int
-	lostAt, rest time.Duration
+	profit int
+	// rest is the length that the last rest was given at its start.
+	rest, restEnd time.Duration
 }
 
 func (l *ledger) book(saving int) {
@@ -37,8 +41,10 @@ func (l *ledger) review(now time.Duration) {
 	if l.balance < 0 {
 		if !l.resting(now) {
 			l.rest = l.nextRest()
+			l.restEnd = now + l.rest
 		}
-		l.balance, l.lostAt = 0, now
+		// Were a long rest begun anew, a burst now and then would keep it from ever ending.
+		l.balance, l.restEnd = 0, max(l.restEnd, now+shortestRest)
 	}
 	if l.resting(now) {
 		l.profit = 0
@@ -54,7 +60,7 @@ func (l *ledger) nextRest() time.Duration {
 	return min(max(2*l.rest, shortestRest), longestRest)
 }
 
-func (l *ledger) resting(now time.Duration) bool { return now-l.lostAt < l.rest }
+func (l *ledger) resting(now time.Duration) bool { return now < l.restEnd }
 
 // Losing reports whether changes have lately cost more than hits saved.
 func (c *Cache) Losing() bool { return c.ledger.resting(c.loop.Now()) }

@@ -84,3 +84,28 @@ func TestChangesDuringARestPutItsEndOffWithoutDoublingIt(t *testing.T) {
 	}
 	require.Equal(t, 2*time.Second, l.restAfter(200))
 }
+
+func TestABurstNowAndThenDoesNotKeepALongRestGoing(t *testing.T) {
+	l := fundedLedger()
+	for range 4 {
+		l.restAfter(200)
+	}
+	require.True(t, l.tick(200))
+	for range 10 * time.Second / netloop.TickInterval {
+		l.tick(0)
+	}
+	require.Equal(t, 22*time.Second-netloop.TickInterval, l.restAfter(200))
+}
+
+func TestHitsUnderHotStalenessPayForChanges(t *testing.T) {
+	loop, err := netloop.New()
+	require.NoError(t, err)
+	c := &Cache{loop: loop}
+	reply := &Reply{bytes: make([]byte, 100), tracker: &tracker{confirmed: loop.Now()}}
+	for range 160 {
+		require.True(t, c.Fresh(reply, time.Second))
+	}
+	l := tickingLedger{ledger: c.ledger}
+	require.False(t, l.tick(10))
+	require.True(t, l.tick(9))
+}
