@@ -23,9 +23,9 @@ func (l *tickingLedger) tick(announcements int) bool {
 	return l.resting(l.now)
 }
 
-// restAfter gives the length of the rest that follows the announcements.
-func (l *tickingLedger) restAfter(announcements int) (rest time.Duration) {
-	for resting := l.tick(announcements); resting; resting = l.tick(0) {
+// lose books more announcements than any credit covers, and gives the length of the rest that follows.
+func (l *tickingLedger) lose() (rest time.Duration) {
+	for resting := l.tick(200); resting; resting = l.tick(0) {
 		rest += netloop.TickInterval
 	}
 	return rest
@@ -58,22 +58,22 @@ func TestMissesAloneCauseNoRest(t *testing.T) {
 
 func TestEachTryInVainDoublesTheRest(t *testing.T) {
 	l := fundedLedger()
-	for _, seconds := range []time.Duration{2, 4, 8, 16, 32, 32} {
-		require.Equal(t, seconds*time.Second, l.restAfter(200))
+	for _, seconds := range []int{2, 4, 8, 16, 32, 32} {
+		require.Equal(t, time.Duration(seconds)*time.Second, l.lose())
 	}
 }
 
 func TestATryThatPaidOffIsFollowedByTheShortestRest(t *testing.T) {
 	for misses, rest := range map[int]time.Duration{0: 2 * time.Second, 20_000: 8 * time.Second} {
 		l := fundedLedger()
-		l.restAfter(200)
-		l.restAfter(200)
+		l.lose()
+		l.lose()
 		l.book(1000 * announcementCost)
 		for range misses {
 			l.noteMiss()
 		}
 		require.False(t, l.tick(0))
-		require.Equal(t, rest, l.restAfter(200), "%d misses", misses)
+		require.Equal(t, rest, l.lose(), "%d misses", misses)
 	}
 }
 
@@ -82,19 +82,19 @@ func TestChangesDuringARestPutItsEndOffWithoutDoublingIt(t *testing.T) {
 	for range 100 {
 		require.True(t, l.tick(200))
 	}
-	require.Equal(t, 2*time.Second, l.restAfter(200))
+	require.Equal(t, 2*time.Second, l.lose())
 }
 
 func TestABurstNowAndThenDoesNotKeepALongRestGoing(t *testing.T) {
 	l := fundedLedger()
 	for range 4 {
-		l.restAfter(200)
+		l.lose()
 	}
 	require.True(t, l.tick(200))
 	for range 10 * time.Second / netloop.TickInterval {
 		l.tick(0)
 	}
-	require.Equal(t, 22*time.Second-netloop.TickInterval, l.restAfter(200))
+	require.Equal(t, 22*time.Second-netloop.TickInterval, l.lose())
 }
 
 func TestHitsUnderHotStalenessPayForChanges(t *testing.T) {
