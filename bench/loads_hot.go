@@ -56,6 +56,7 @@ func reads(s shape, clients, depth int) driver {
 
 // warmStack is a stack whose every key has been read through once.
 func (r *rig) warmStack(s shape, otherRules string) (*testenv.Redis, *testenv.Proxy, error) {
+	s.settings += ", ttl: 1d" // the rivals load nothing, and many rounds outlast the default
 	redis, proxy, err := r.stack(s, otherRules)
 	if err != nil {
 		return nil, nil, err
